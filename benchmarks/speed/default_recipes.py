@@ -68,17 +68,17 @@ def compare_default_recipes(arguments: argparse.Namespace, folder: Path) -> tupl
         if tool == "sonofit":
             command = [sys.executable, "-m", "sonofit.train", *words, place]
             subprocess.run(command, env=os.environ | {"SONOFIT_CACHE": str(folder / "cache")}, check=True)
-            seconds, figures = time.perf_counter() - began, api.Run(folder / tool).metrics["systems"]["fine_tuned"]
+            seconds, metrics, system = time.perf_counter() - began, api.Run(folder / tool).metrics, "fine_tuned"
         elif result := measured(tool, arguments.python[tool], replace(job, global_batch=_GLOBAL_BATCHES[tool])):
             seconds, replies = time.perf_counter() - began, folder / f"{tool}.jsonl"
             lines = ({"id": row["id"], "response": text} for row, text in zip(job.test, result["replies"], strict=True))
             replies.write_text("".join(json.dumps(line) + "\n" for line in lines))
-            scored = api.score(*arguments.default_recipes, f"predictions={replies}", place)
-            figures = scored.metrics["systems"][tool]
+            metrics, system = api.score(*arguments.default_recipes, f"predictions={replies}", place).metrics, "scored"
         else:
             all_ran = False
             continue
-        found[tool] = {"minutes": seconds / 60, "accuracy": (own := figures["accuracy"])}
+        metric = metrics["protocol"]["primary_metric"]
+        found[tool] = {"minutes": seconds / 60, metric: (own := metrics["systems"][system][metric])}
         interval = f"[{own['low']:.3f}, {own['high']:.3f}], n = {own['n']}"
-        print(f"{tool}: {seconds / 60:.1f} minutes, accuracy {own['value']:.3f} {interval}.", flush=True)
+        print(f"{tool}: {seconds / 60:.1f} minutes, {metric} {own['value']:.3f} {interval}.", flush=True)
     return found, all_ran
