@@ -6,14 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from commands import csv_rows, metrics, predictions, run, small, write_lines
+from commands import csv_rows, metrics, predictions, run, shell, small, write_lines
 from dicoms import dicom, region
 from PIL import Image
 from pycocotools.coco import COCO
 from scans import backbone, dataset, scan
 from tiny_models import BUILDERS
+from trainings import Stopped
 
 from sonofit.errors import InputError
+from sonofit.methods.shapes.training import ShapeModule
 from sonofit.methods.vlm.features.patch_maps import TowerMaps
 
 FEW = "data.phantom.patients=20", "trainer.max_steps=2", "run_dir=run"
@@ -76,6 +78,26 @@ def test_a_head_is_stored_beside_the_adapter_and_gives_the_same_answers_again(ti
     assert {"head.safetensors", "adapter_model.safetensors"} <= {path.name for path in Path("run/adapter").iterdir()}
     run("eval", "run=run", "run_dir=again")
     assert replies("again") == replies("run")
+
+
+def test_a_head_gives_the_same_figures_after_a_stop_and_on_two_processes(tiny, monkeypatch):
+    words = *small(tiny(wide=True)), "data.task=[seg,box]", *FEW[:2]
+    run("train", *words, "run_dir=whole")
+
+    def stop(*_):
+        raise Stopped
+
+    with monkeypatch.context() as patches, pytest.raises(Stopped):
+        patches.setattr(ShapeModule, "on_train_batch_end", stop)
+        run("train", *words, "run_dir=stopped")
+    run("train", "resume=stopped")
+    assert replies("stopped") == replies("whole")
+
+    shell("train", *words, "trainer.devices=2", "report.formats=[]", "run_dir=two")
+    assert figure("whole", "fine_tuned", "seg/dice") > 0
+    run("compare", "runs=[whole,two]", "run_dir=compared")
+    differences = [own["difference"] for own in metrics("compared")["comparisons"]]
+    assert differences and max(map(abs, differences)) < 1e-3
 
 
 def test_the_unet_is_a_baseline_and_a_head_alone_is_no_adapter(tiny):
