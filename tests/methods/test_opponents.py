@@ -48,3 +48,18 @@ def test_a_deep_probe_without_a_vlm_is_said_to_be_missing(seeing):
 def test_the_best_system_is_the_lowest_where_lower_is_better(name, best):
     systems = {system: {name: {"value": value}} for system, value in zip("abcd", [0.1, 0.9, 0.9, None], strict=True)}
     assert best_systems({"protocol": {"primary_metric": name}, "systems": systems | {"e": {}}}) == best
+
+
+def test_the_cnn_follows_the_trainers_precision_and_still_learns(seeing):
+    backbone = seeing("timm")[0].removeprefix("model.")
+    words = ("_target_=sonofit.extend.Cnn", backbone, "image_size=32", "lr=0.01", "epochs=20")
+    job = [
+        *write_table("t.csv", cohort(patients=16)),
+        "model=video",
+        *seeing(),
+        *(f"baselines.small.{w}" for w in words),
+    ]
+    for precision in ("32-true", "bf16-mixed"):
+        run("train", *job, f"trainer.precision={precision}", f"run_dir={precision}")
+        assert metrics(precision)["systems"]["small"]["accuracy"]["value"] == 1
+    assert predictions("32-true", "small") != predictions("bf16-mixed", "small")

@@ -76,7 +76,8 @@ class Cnn(Method):
         order = Shuffled([s for s in samples for _ in s.media], _BATCH, seed, augment=True)
         batches = DataLoader(_Batches(self._pictures), batch_size=None, sampler=order, collate_fn=tuple)
         epochs = self.epochs or max(10, math.ceil(_FEWEST_STEPS / len(order)))
-        single_trainer({"max_epochs": epochs}, self.context.ranks).fit(network, batches)
+        options = {"max_epochs": epochs, "precision": self.context.trainers.options.get("precision")}
+        single_trainer(options, self.context.ranks).fit(network, batches)
         return network.eval()
 
 
@@ -100,6 +101,7 @@ class _Network(LightningModule):
         answers, self._lr = [sample.answer for sample in samples], lr
         self.labels = [] if samples[0].answer_type.has_range else sorted(set(answers))
         self.backbone, self.head = backbone.requires_grad_(), nn.Linear(backbone.width, len(self.labels) or 1)
+        self.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]  # as the pictures are
         nn.init.zeros_(self.head.weight)  # a random head's first gradients would only harm the pretrained layers
         if self.labels:
             counts = np.array(list(map(answers.count, self.labels)))
@@ -114,7 +116,7 @@ class _Network(LightningModule):
     def training_step(self, batch: tuple[Tensor, list[str]], index: int) -> Tensor:
         pictures, answers = batch
         self.backbone.model.train(len(pictures) >= _BATCH // 2)  # fewer would spoil the batch norms' statistics
-        outputs = self(pictures)
+        outputs = self(pictures).float()
         if self.labels:
             labels = torch.tensor(list(map(self.labels.index, answers)), device=self.device)
             return functional.cross_entropy(outputs, labels, reduction="sum") / _BATCH
