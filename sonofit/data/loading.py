@@ -42,7 +42,7 @@ def load_dataset(
     settle_subgroups(dataset, settings, problems)
     _check_units(dataset.samples, problems)
     note_conflicts(dataset)
-    if not reader.is_benchmark:
+    if not reader.is_benchmark and not settings.blind:
         _note_samples_without_scans(dataset)
     dataset.samples, notes = presented(dataset.samples, settings, reader.cache_dir)
     dataset.notes += notes

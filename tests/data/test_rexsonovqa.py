@@ -69,6 +69,11 @@ def test_options_are_shuffled_in_both_styles_and_the_gold_follows():
     assert shuffled[0].id == "mcq/Scan_(0)./0"
 
 
+def test_a_blind_run_says_so_and_gives_no_advice_on_missing_scans():
+    notes = " ".join(dataset(*write_set(), "data.blind=true").notes)
+    assert "BLIND" in notes and "NO SCAN" not in notes
+
+
 def test_training_draws_the_right_option_as_often_long_as_short():
     samples = dataset(*write_set(videos=6), "data.blind=true", "data.task=mcq").samples
     uneven = [s for index, s in enumerate(samples) if index % 2 == 0 or index < 4]
