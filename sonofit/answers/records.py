@@ -228,6 +228,7 @@ class Prediction:
     reply: str | None = None  # the model's own words, where `response` is a translation or conversion of them
     shape: str | None = None  # the mask or the points that were measured
     source: Literal["head"] | None = None  # what answered, in a VLM that did not generate this
+    faint: bool | None = None  # nothing was seen clearly, and this is the likeliest place
     field_probabilities: Mapping[str, Mapping[str, float]] | None = None  # by field, then by option
     abstain_below: float | None = None  # the confidence that it takes to stand by the answer
     margin: float | None = None  # the value's conformal interval reaches this far to either side

@@ -31,6 +31,11 @@ _WORDING = (
     "data.prompt", "data.context", "data.anatomy", "data.structure", "data.quantity", "data.columns.prompt",
     "data.variables_in_prompt",
 )  # fmt: skip
+_LAYOUT = (
+    "task", "patient_pattern", "literal_ids", "point", "prompt", "context", "fields", "measure", "value_unit",
+    "classes",
+)  # fmt: skip
+_OF_A_COLUMN = {"box_format": "box", "spacing_unit": "spacing"}  # these do not go over to a column of another name
 
 
 def with_stored(verb: str, config: Config, typed: Collection[str]) -> Config:
@@ -119,10 +124,9 @@ def _carried_over(stored: Config, new: Config) -> Config:
     if stored["name"] == new["name"] == "table":
         own = ("split", "id", "subgroups", "readers")
         columns = {key: value for key, value in stored["columns"].items() if key not in own}
-        layout = {key: stored[key] for key in ("task", "patient_pattern", "point", "prompt", "context")}
-        if not new.get("columns", {}).get("box"):  # it describes the run's own columns
-            layout["box_format"] = stored.get("box_format")
-        return judged_by | layout | {"columns": columns, "literal_ids": stored.get("literal_ids", False)}
+        named = {key: as_list(value) for key, value in new.get("columns", {}).items()}
+        kept = (key for key, of in _OF_A_COLUMN.items() if named.get(of, []) in ([], as_list(columns.get(of))))
+        return judged_by | {key: stored[key] for key in (*_LAYOUT, *kept) if key in stored} | {"columns": columns}
     return judged_by if new.get("task") in (stored["task"], *stored["task"]) else shown
 
 

@@ -100,7 +100,10 @@ def own_baselines(job: Running) -> list[Method]:
     methods = []
     for name, config in job.baselines.items():
         if name in (*MAIN_SYSTEMS, *BASELINES) or not re.fullmatch(r"\w+", name):
-            raise InputError(f"baselines.{name}: choose a name of letters, digits and _ that no other system has.")
+            raise InputError(
+                f"baselines.{name}: choose a name of letters, digits and _ that no other system has, "
+                "such as my_baseline; sonofit's own are all taken."
+            )
         methods.append(build(f"baselines.{name}", config, Method))
         methods[-1].name = name
     return methods

@@ -114,7 +114,7 @@ def conclude(
         notes.append("There is no deep_probe, which needs a local VLM and training scans with labels or numbers.")
     notes += _benchmark_caveats(samples, scoring, protocol)
     metrics = measure(samples, ordered, [(main, name) for name in names if name != main], scoring, protocol, notes)
-    metrics["notes"] += _shortcut_warnings(metrics)
+    metrics["notes"] += [*_shortcut_warnings(metrics), *_capped_errors(metrics)]
     if flat := [key for key in job.report.by if not {key, f"column {key}"} & {"task", *metrics["breakdowns"]}]:
         metrics["notes"].append(f"There is no breakdown by {some(flat)}, in which the test samples do not differ.")
     metrics |= dataset.figures | {
@@ -125,6 +125,18 @@ def conclude(
         tracker.log_results(metrics, samples, ordered)
     cards = {fit.name: fit.card for fit in fits}
     return publish(folder, metrics, Material(samples, ordered, job.report, cards, explain, origin))
+
+
+def _capped_errors(metrics: Mapping[str, Any]) -> Iterator[str]:
+    def has_any(figures: Mapping[str, Any]) -> bool:
+        uncapped = (name for name in figures if name.endswith("/uncapped_rmse"))
+        return any(figures[name]["value"] > figures[name.replace("uncapped_", "")]["value"] for name in uncapped)
+
+    if systems := [system for system, figures in metrics["systems"].items() if has_any(figures)]:
+        yield (
+            f"Some values of {some(systems)} are off by more than the whole range, and count as off by that much, "
+            "also in mae_in_units. uncapped_rmse counts them in full."
+        )
 
 
 def _shortcut_warnings(metrics: Mapping[str, Any]) -> Iterator[str]:

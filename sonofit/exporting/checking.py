@@ -104,7 +104,9 @@ def check_export(folder: Path, encoder: Encoder, expected: Expected) -> str:
             "Use the library versions in the run's config.yaml, or the other value of merge."
         )
     same = len(expected) - len(differing)
-    return f"Through plain transformers, {same} of {len(expected)} checked answers were the same as the run's."
+    found = f"Through plain transformers, {same} of {len(expected)} checked answers were the same as the run's."
+    is_form = any(sample.fields for sample, _, _ in differing)
+    return found + " There, nothing holds a reply to its form, as sonofit does." * is_form
 
 
 def _scan(media: Media, frames: int) -> Image.Image | Frames:

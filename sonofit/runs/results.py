@@ -208,8 +208,9 @@ def p_caveat(c: Mapping[str, Any]) -> str:
     """Where the interval alone would suggest a difference."""
     if c["low"] is None or c["low"] <= 0 <= c["high"] or c["p"] < 0.05:
         return ""
-    cause = "once adjusted for the number of comparisons" if c["p_unadjusted"] < 0.05 else "in the permutation test"
-    return f" The interval excludes zero, but p is {p_text(c['p'])} {cause}."
+    if c["p_unadjusted"] < 0.05:
+        return f" The interval excludes zero, but p is {p_text(c['p'])} once adjusted for the number of comparisons."
+    return f" The interval excludes zero, but the permutation test's p is {p_text(c['p_unadjusted'])}, even unadjusted."
 
 
 def format_caveat(c: Mapping[str, Any], metrics: Mapping[str, Any]) -> str:

@@ -213,3 +213,15 @@ def test_a_target_moves_with_its_picture(tmp_path):
         assert ((picture[0] > 0.35) != (target[0] > 0.5)).sum() < 0.08 * target.sum()
         seen.add(target.numpy().tobytes())
     assert len(seen) == 6
+
+
+@pytest.mark.parametrize(
+    ("value", "spacing", "remedy"),
+    [(31, "null", "as data.columns.spacing"), (307, "pixel", "A unit is wrong"), (90, "pixel", "answer=null")],
+)
+def test_values_that_do_not_fit_the_marks_get_the_remedy_for_their_cause(value, spacing, remedy):
+    Image.fromarray(RECTANGLE).save("mask.png")
+    rows = [{"media": name, "mask": "mask.png", "pixel": 0.2, "answer": value} for name in ("a.png", "b.png")]
+    words = "data.measure=area", "data.columns.mask=mask", f"data.columns.spacing={spacing}", "data.range=[1,900]"
+    with pytest.raises(InputError, match=remedy):
+        dataset(*table(*rows, task="cve"), *words)

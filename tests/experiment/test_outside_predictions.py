@@ -85,3 +85,17 @@ def test_an_interval_beside_an_adjusted_p_is_explained():
     assert "cannot be told apart" in sentence
     for text in (sentence, conclusion["evidence"]):
         assert "The interval excludes zero, but p is 0.120 once adjusted for the number of comparisons." in text
+    comparison["p_unadjusted"] = 0.06
+    assert "the permutation test's p is 0.060, even unadjusted" in findings(metrics)[0]
+
+
+def test_an_error_that_was_capped_at_the_range_is_noted():
+    rows = [{"media": scan(f"{n}.png", n), "answer": 10 + n} for n in range(4)]
+
+    def notes(value):
+        lines = [{"id": f"cve/{n}", "response": str(value)} for n in range(4)]
+        return " ".join(
+            run("score", write_lines("p.jsonl", lines), *write_table("t.csv", rows), "data.task=cve").metrics["notes"]
+        )
+
+    assert "more than the whole range" in notes(50) and "more than the whole range" not in notes(12)

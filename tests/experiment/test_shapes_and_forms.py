@@ -10,11 +10,12 @@ from commands import csv_rows, metrics, predictions, run, shell, small, write_li
 from dicoms import dicom, region
 from PIL import Image
 from pycocotools.coco import COCO
-from scans import backbone, dataset, scan
+from scans import backbone, dataset, scan, write_table
 from tiny_models import BUILDERS
 from trainings import Stopped
 
 from sonofit.errors import InputError
+from sonofit.methods.shapes.model import ShapeModel
 from sonofit.methods.shapes.training import ShapeModule
 from sonofit.methods.vlm.features.patch_maps import TowerMaps
 
@@ -40,6 +41,9 @@ def test_a_form_is_always_valid_and_is_worded_from_a_template(tiny):
     run("predict", "run=run", f"input={scan('new.png', 0)}", "output=new.csv", "template=A {lesion} of {width}.")
     [row] = csv_rows("new.csv")
     assert row["report"] == f"A {row['lesion']} of {float(row['width']):g} mm."
+
+    run("predict", "run=run", "input=new.png", "output=unit.csv", "template=Of {width} mm, or {width}mm.")
+    assert csv_rows("unit.csv")[0]["report"] == "Of {0:g} mm, or {0:g}mm.".format(float(row["width"]))
 
     run("score", write_lines("same.jsonl", lines), *words, "run_dir=scored")
     assert figure("scored", "scored", "fields/score") == figure("run", "fine_tuned", "fields/score")
@@ -69,6 +73,58 @@ def test_a_head_learns_an_outline_and_measures_it_in_a_new_file(tiny):
     coco = COCO("new_shapes/coco.json")
     assert np.array_equal(coco.annToMask(coco.anns[1]) > 0, np.array(Image.open(bare["mask"])) > 0)
     assert Image.open(bare["overlay"]).size == media.size
+
+
+def marked_table(name, numbers):
+    """Each scan has a bar of 20 pixels, each of 0.02 cm, and a blob of another level."""
+    mask = np.zeros((48, 64), np.uint8)
+    mask[10:14, 8:28], mask[20:46, 30:60] = 1, 2
+    Image.fromarray(mask).save("mask.png")
+    rows = [
+        {"media": scan(f"{n}.png", n), "mask": "mask.png", "pixel": 0.02, "other": 0.2, "Shape": "ab"[n % 2]}
+        for n in numbers
+    ]
+    return write_table(name, rows)
+
+
+def test_another_table_takes_the_runs_fields_measure_classes_and_units(tiny):
+    words = (
+        "data.task=[cve,fields]", "data.measure=area", "data.fields.Shape=label", "data.columns.mask=mask",
+        "data.classes=1", "data.columns.spacing=pixel", "data.spacing_unit=cm", "data.value_unit=cm2",
+        "data.columns.answer=null", "data.range=[0,1]",
+    )  # fmt: skip
+    run("train", *small(tiny(wide=True)), *marked_table("ours.csv", range(12)), *words, *FEW[1:])
+
+    def truths(folder, *typed):
+        run("eval", "run=run", *marked_table("theirs.csv", range(20, 24)), *typed, f"run_dir={folder}")
+        gold = list(map(json.loads, Path(folder, "gold.jsonl").read_text().splitlines()))
+        assert "fields/Shape/accuracy" in metrics(folder)["systems"]["fine_tuned"]
+        return [float(line["answer"]) for line in gold if line["task"] == "cve"]
+
+    area = pytest.approx([80 * 0.02**2] * 4)
+    assert truths("bare") == area
+    assert truths("retyped", "data.columns.spacing=pixel", "data.fields.Shape=label") == area
+    assert truths("in_mm", "data.columns.spacing=other") == area
+    assert "With data.spacing_unit=mm, the median scan is 13 mm wide." in metrics("in_mm")["notes"]
+
+
+def test_a_forced_find_and_a_value_out_of_range_are_doubted(tiny, monkeypatch):
+    run("train", *small(tiny(wide=True)), "data.task=cve", "data.measure=area", *FEW)
+    low, high = dataset("data.task=cve", "data.measure=area", FEW[0]).questions[0].value_range
+
+    def predicted(peak, area):
+        logits = torch.full((64, 64), -9.0)
+        logits[16:48, 16:48] = peak
+        monkeypatch.setattr(ShapeModel, "_logits", lambda *_: logits)
+        step = area**0.5 / 32 / 10
+        pixels = np.array(Image.open(scan("new.png", 0)).convert("L").resize((64, 64)))
+        dicom("new.dcm", pixels, SequenceOfUltrasoundRegions=[region((0, 0, 63, 63), (step, step))])
+        run("predict", "run=run", "input=new.dcm", f"output={peak}-{area:.0f}.csv")
+        return csv_rows(f"{peak}-{area:.0f}.csv")[0]["doubt"]
+
+    assert predicted(9, (low + high) / 2) == ""
+    assert predicted(-1, (low + high) / 2).startswith("nothing was seen clearly")
+    assert predicted(9, 3 * high).startswith("outside the run's range")
 
 
 def test_a_head_is_stored_beside_the_adapter_and_gives_the_same_answers_again(tiny):

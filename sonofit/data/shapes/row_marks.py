@@ -1,5 +1,6 @@
 """What a table's rows mark on their scan, and the answer that follows from it."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from sonofit.answers import Media, Sample
-from sonofit.answers.geometry import measured, spacing_in
+from sonofit.answers.geometry import PIXELS, measured, spacing_in
 from sonofit.answers.marks import Marks, marks_text
 from sonofit.answers.regions import centre
 from sonofit.answers.spelling import label_key
@@ -65,6 +66,7 @@ class RowMarks:
             needed = f"two points, and it marks {len(marks.points)}" if quantity == "length" else "an outline"
             raise InputError(f"data.measure={quantity} needs {needed}")
         self._counts["several"] += len(marks.boxes) > 1 and quantity != "length"
+        self._counts["in pixels"] += draft.value_unit == PIXELS
         if draft.answer:
             self._ratios.append(float(draft.answer) / value)
         return replace(draft, answer=draft.answer or f"{value:.6g}", shape=marks_text(marks, media.size))
@@ -114,7 +116,14 @@ class RowMarks:
         if self._ratios and abs((ratio := median(self._ratios)) - 1) > _SAME_VALUE:
             raise InputError(
                 f"The table's values are about {ratio:.3g} times the {self.settings.measure} of what is marked. "
-                "Check data.measure, data.value_unit and data.spacing_unit, or set data.columns.answer=null."
+                + self._remedy(ratio)
             )
         if self.settings.measured:
             yield "The true value is " + ("the table's." if self._ratios else "measured on what is marked.")
+
+    def _remedy(self, ratio: float) -> str:
+        if self._counts["in pixels"]:
+            return "That was measured in pixels, so give the size of a pixel as data.columns.spacing."
+        if abs(ratio / 10 ** round(math.log10(max(ratio, 1e-9))) - 1) <= _SAME_VALUE:
+            return "A unit is wrong: set data.value_unit to the values', and data.spacing_unit to the spacing's."
+        return "Check data.measure, data.value_unit and data.spacing_unit, or set data.columns.answer=null."

@@ -111,8 +111,8 @@ class SampleBuilder:
             if settings.coordinates:
                 add_coordinate_questions(self.dataset, samples, lambda _: (settings.anatomy, settings.structure))
             if question.value_range and not settings.range:
-                low, high = question.value_range
-                self.dataset.note(f"Errors are scaled by the span {low:g} to {high:g}. Set data.range to choose it.")
+                span = "{:g} to {:g} {}".format(*question.value_range, question.value_unit).strip()
+                self.dataset.note(f"Errors are scaled by the span {span}. Set data.range to choose it.")
 
     def _with_unit(self, settings: TableSettings, units: set[str]) -> TableSettings:
         if len(units) > 1:
@@ -193,7 +193,7 @@ class SampleBuilder:
                 dict.fromkeys([*self.dataset.variable_sets.get("clinical", ()), *names])
             )
         with self.problems.collect():
-            for note in chain(variables.notes, answers.notes()):
+            for note in chain(variables.notes, spacings.notes(), answers.notes()):
                 self.dataset.note(note)
         return drafts
 

@@ -84,6 +84,8 @@ def _asked(case: Sample, question: Question) -> Sample:
     )
     if question.measure and not (case.media and case.media[0].spacing):
         case = replace(case, value_unit=PIXELS)
+    if question.measure and case.value_unit == question.value_unit:
+        case = replace(case, value_range=question.value_range)
     return replace(case, prompt=case.prompt or question.prompt or "")
 
 

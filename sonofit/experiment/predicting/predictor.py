@@ -10,7 +10,7 @@ from sonofit.answers import Prediction, Question, Sample
 from sonofit.answers.answer_type import Answered
 from sonofit.console import log
 from sonofit.data.unlabelled import Unlabelled
-from sonofit.errors import InputError, Problems
+from sonofit.errors import InputError, Problems, some
 from sonofit.experiment.building import method_of, set_up
 from sonofit.experiment.explaining import explained
 from sonofit.experiment.predicting.cases import read_cases, samples_among
@@ -67,6 +67,8 @@ class Predictor:
             listed = ", ".join(f"{used or 'nothing'} ({count})" for used, count in counts.most_common())
             log.info(f"The answers rest on: {listed}. Other inputs are missing, or have no weight.")
         records = records_of(cases, predictions, template)
+        if doubted := [record["id"] for record in records if record.get("doubt")]:
+            log.warning(f"{len(doubted)} answers are in doubt ({some(doubted, 3)}). The column `doubt` says why.")
         if request.output and self.ranks.is_first:
             by_id = {sample.id: sample for sample in samples}
             for columns in self._drawn(request, request.output, [(by_id[p.id], p) for p in predictions]):

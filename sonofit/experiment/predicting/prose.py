@@ -28,4 +28,11 @@ def checked_template(given: str, fields: Sequence[Field]) -> str:
 
 def report_of(template: str, findings: Findings, fields: Sequence[Field]) -> str:
     texts = {folded(f.name): worded(findings[f.name], f) if f.name in findings else "(not answered)" for f in fields}
-    return _PLACE.sub(lambda place: texts[folded(place[1])], template)
+    units = {folded(field.name): field.unit for field in fields}
+
+    def filled(place: re.Match[str]) -> str:
+        text, unit = texts[folded(place[1])], units[folded(place[1])]
+        has_its_unit = unit and re.match(rf"\s*{re.escape(unit)}(?!\w)", template[place.end() :])
+        return text.removesuffix(f" {unit}") if has_its_unit else text
+
+    return _PLACE.sub(filled, template)

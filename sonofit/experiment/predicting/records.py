@@ -45,6 +45,7 @@ def _answer(sample: Sample, prediction: Prediction, template: str | None) -> dic
     own: dict[str, Any] = {}
     if sample.answer_type.is_shape or sample.measure:
         own["answered_by"] = prediction.source or "generated text"
+        own["doubt"] = _doubt(sample, prediction, answer)
     if sample.measure:
         own["unit"] = sample.value_unit
     if prediction.abstain_below is not None:
@@ -67,6 +68,15 @@ def _answer(sample: Sample, prediction: Prediction, template: str | None) -> dic
         "response": prediction.response,
         "mm_a_pixel": sample.media[0].spacing if sample.media else None,
     } | own
+
+
+def _doubt(sample: Sample, prediction: Prediction, answer: Any) -> str | None:
+    """A head that never saw an empty scan finds something in every scan."""
+    if prediction.faint:
+        return "nothing was seen clearly, and this is only the likeliest place"
+    if answer is not None and (bounds := sample.value_range) and not bounds[0] <= answer <= bounds[1]:
+        return f"outside the run's range of {bounds[0]:g} to {bounds[1]:g}"
+    return None
 
 
 def write_records(path: Path, records: Records) -> None:

@@ -94,11 +94,16 @@ class ShapeModel(Model):
             return Prediction(sample.id, "", error="a shape is found in one image, not in a clip or in several")
         media, finder = sample.media[0], self.finders[place]
         decode = found_points if finder.finds_points else found_mask
-        marks: Marks = decode(self._logits(sample, self.networks[place]), media, finder.counts)
+        logits, (fewest, most) = self._logits(sample, self.networks[place]), finder.counts
+        marks: Marks = decode(logits, media, (0, most))
+        faint = len(marks.points or marks.boxes) < fewest or None
+        if faint:
+            marks = decode(logits, media, finder.counts)
         if isinstance(answer_type := sample.answer_type, Shape):
-            return Prediction(sample.id, answer_type.from_marks(marks, media.size))
+            return Prediction(sample.id, answer_type.from_marks(marks, media.size), faint=faint)
         value = measured(marks, sample.measure, spacing_in(sample.value_unit, sample.measure, media.spacing))
-        return Prediction(sample.id, "" if value is None else f"{value:.4f}", shape=marks_text(marks, media.size))
+        response = "" if value is None else f"{value:.4f}"
+        return Prediction(sample.id, response, shape=marks_text(marks, media.size), faint=faint)
 
     @torch.no_grad()
     def _logits(self, sample: Sample, network: nn.Module) -> Tensor:

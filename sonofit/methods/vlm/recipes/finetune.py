@@ -74,7 +74,7 @@ class Finetune(Stage):
         adapter.add([path for paths in parts.values() for path in paths], recipe.rank, recipe.alpha)
         size = sum(tensor.numel() for tensor in adapter_tensors(backbone.model).values())
         listed = ", ".join(f"{part} ({len(paths)})" for part, paths in parts.items())
-        log.info(f"LoRA has {size:,} parameters, on layers of: {listed}.")
+        log.info(f"LoRA has {size:,} parameters. These layers train: {listed}.")
         return self._module(tuning, recipe)
 
     def _module(self, tuning: Tuning, recipe: Recipe) -> LoraModule:

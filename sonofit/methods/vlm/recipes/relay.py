@@ -28,6 +28,7 @@ _NARROWEST_TOWER = 64
 _WIDTH_FOR_A_READING = 8  # each takes two directions, so three quarters of them stay the tower's own
 _FEWEST_CHECKED = 6
 _FINE_DELIVERY, _WORST_DELIVERY = 0.12, 0.25  # a reading's size is about 1
+_FOUND_NOTHING = 0.98  # a regression's error, where a constant answer's is 1
 
 
 class Relay(Stage):
@@ -77,6 +78,8 @@ def _relayed(tuning: Tuning) -> Relayed:
     relayed.read([(sample, view) for sample in tuning.train for view in range(view_count)])
 
     log.info(f"The relay carries {len(reader) - 1} numbers, and delivers them to within {error:.3f}.")
+    if blank := ["/".join(key) for key, reading in relayed.readings.items() if reading.error > _FOUND_NOTHING]:
+        log.info(f"On patients left out, it reads next to nothing of {some(blank)} from the scans.")
     tuning.record["relay"] = {
         "held_out_errors": {"/".join(key): reading.error for key, reading in relayed.readings.items()},
         "imagined": ["/".join(key) for key, reading in relayed.readings.items() if reading.wording is not None],
