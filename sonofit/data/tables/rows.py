@@ -111,7 +111,8 @@ class SampleBuilder:
             if settings.coordinates:
                 add_coordinate_questions(self.dataset, samples, lambda _: (settings.anatomy, settings.structure))
             if question.value_range and not settings.range:
-                span = "{:g} to {:g} {}".format(*question.value_range, question.value_unit).strip()
+                low, high = question.value_range
+                span = f"{low:g} to {high:g} {question.value_unit}".strip()
                 self.dataset.note(f"Errors are scaled by the span {span}. Set data.range to choose it.")
 
     def _with_unit(self, settings: TableSettings, units: set[str]) -> TableSettings:
