@@ -13,6 +13,7 @@ Quantity = Literal["circumference", "area", "longest_axis", "length"]
 PIXELS = "pixels"
 MILLIMETRES = {"mm": 1.0, "cm": 10.0, "um": 0.001}
 _FEWEST_EDGE_POINTS = 8
+_LONGEST_ELLIPSE = 2  # times the object's own longest axis; beyond that, most of it is a guess
 
 
 def power_of(quantity: str) -> int:
@@ -75,4 +76,6 @@ def _circumference(mask: np.ndarray, spacing: tuple[float, float]) -> float | No
     if not ellipse:
         return None
     short, long = sorted(ellipse.axis_lengths)
+    if 2 * long > _LONGEST_ELLIPSE * _longest_axis(mask, spacing):
+        return None
     return float(4 * long * ellipe(1 - (short / long) ** 2))

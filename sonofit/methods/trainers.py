@@ -18,7 +18,7 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from sonofit import cluster
 from sonofit.components import build
-from sonofit.console import log
+from sonofit.console import log, progress
 from sonofit.errors import InputError, Problems, first_line
 from sonofit.methods.bfloat16 import bfloat16_gain
 from sonofit.ranks import Ranks
@@ -95,6 +95,19 @@ def single_trainer(options: Mapping[str, Any], ranks: Ranks, **own: Any) -> Trai
     alone = {"devices": devices, "num_nodes": 1, "num_sanity_val_steps": 0}
     own.setdefault("logger", False)
     return make_trainer({**options, **alone}, Ranks(device=ranks.device), **own)
+
+
+class StepBar(Callback):
+    """For a fit that would otherwise be silent for minutes."""
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._bar = progress("Training", total=trainer.estimated_stepping_batches, unit="step")
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self._bar.update()
+
+    def on_train_end(self, *_: Any) -> None:
+        self._bar.close()
 
 
 def has_timed_out(trainer: Trainer) -> bool:

@@ -64,6 +64,7 @@ class RowMarks:
         value = measured(marks, quantity, spacing_in(draft.value_unit, quantity, media.spacing))
         if not value:
             needed = f"two points, and it marks {len(marks.points)}" if quantity == "length" else "an outline"
+            needed += " that an ellipse fits" * (quantity == "circumference")
             raise InputError(f"data.measure={quantity} needs {needed}")
         self._counts["several"] += len(marks.boxes) > 1 and quantity != "length"
         self._counts["in pixels"] += draft.value_unit == PIXELS

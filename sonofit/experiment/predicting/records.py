@@ -74,7 +74,9 @@ def _doubt(sample: Sample, prediction: Prediction, answer: Any) -> str | None:
     """A head that never saw an empty scan finds something in every scan."""
     if prediction.faint:
         return "nothing was seen clearly, and this is only the likeliest place"
-    if answer is not None and (bounds := sample.value_range) and not bounds[0] <= answer <= bounds[1]:
+    if sample.measure and answer is None:
+        return "nothing was found that can be measured"
+    if sample.measure and (bounds := sample.value_range) and not bounds[0] <= answer <= bounds[1]:
         return f"outside the run's range of {bounds[0]:g} to {bounds[1]:g}"
     return None
 

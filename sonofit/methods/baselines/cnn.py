@@ -25,7 +25,7 @@ from sonofit.methods.classifier.pictures import Pictures
 from sonofit.methods.classifier.stores import MediaStore
 from sonofit.methods.method import Card, Method, Model, Trial
 from sonofit.methods.readings import by_scenario
-from sonofit.methods.trainers import single_trainer
+from sonofit.methods.trainers import StepBar, single_trainer
 from sonofit.storage import digest, seed_from
 
 _BATCH, _FEWEST_STEPS, _FRAMES = 16, 150, 4
@@ -77,7 +77,7 @@ class Cnn(Method):
         batches = DataLoader(_Batches(self._pictures), batch_size=None, sampler=order, collate_fn=tuple)
         epochs = self.epochs or max(10, math.ceil(_FEWEST_STEPS / len(order)))
         options = {"max_epochs": epochs, "precision": self.context.trainers.options.get("precision")}
-        single_trainer(options, self.context.ranks).fit(network, batches)
+        single_trainer(options, self.context.ranks, callbacks=[StepBar()]).fit(network, batches)
         return network.eval()
 
 

@@ -17,7 +17,7 @@ from sonofit.errors import InputError
 from sonofit.methods.memory import memory_advice
 from sonofit.methods.method import Trial
 from sonofit.methods.shapes.views import View, Views
-from sonofit.methods.trainers import Trainers, has_timed_out, log_values, single_trainer
+from sonofit.methods.trainers import StepBar, Trainers, has_timed_out, log_values, single_trainer
 from sonofit.ranks import Ranks
 from sonofit.storage import seed_from
 
@@ -149,6 +149,7 @@ class Teacher:
         options |= {} if validation else {"limit_val_batches": 0}
         if not (callbacks or trainers.scheduler_config or options.get("check_val_every_n_epoch")):
             options["check_val_every_n_epoch"] = math.ceil(course.epochs / _VALIDATIONS)
+        callbacks.append(StepBar())
         trainer = single_trainer(options, self.ranks, callbacks=callbacks, logger=list(trainers.loggers) or False)
         whole = [(place, 0) for place in range(len(validation))]
         in_order = [whole[start : start + _BATCH] for start in range(0, len(whole), _BATCH)]
