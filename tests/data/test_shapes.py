@@ -192,10 +192,12 @@ def test_area_and_longest_axis_count_both_spacings_and_a_cut_off_ellipse_goes_on
     assert measured(cut_off, "circumference", SPACING) == pytest.approx(CIRCUMFERENCE, rel=0.005)
 
 
-def test_a_sliver_at_the_border_has_no_circumference():
-    sliver = np.zeros((256, 256), bool)
-    sliver[0, 13:22] = True  # the best ellipse through its edge is thousands of times as long
-    assert measured(Marks.of_mask(sliver), "circumference", (1, 1)) is None
+@pytest.mark.parametrize("place", [np.s_[0, 13:22], np.s_[100:110, :]])
+def test_a_sliver_at_the_border_or_a_band_across_the_image_has_no_circumference(place):
+    """The best ellipse through such an edge is metres long."""
+    mask = np.zeros((256, 256), bool)
+    mask[place] = True
+    assert measured(Marks.of_mask(mask), "circumference", SPACING) is None
 
 
 def test_a_spacing_comes_from_a_column_or_the_value_stays_in_pixels():
