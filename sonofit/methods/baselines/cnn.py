@@ -101,7 +101,6 @@ class _Network(LightningModule):
         answers, self._lr = [sample.answer for sample in samples], lr
         self.labels = [] if samples[0].answer_type.has_range else sorted(set(answers))
         self.backbone, self.head = backbone.requires_grad_(), nn.Linear(backbone.width, len(self.labels) or 1)
-        self.backbone.to(memory_format=torch.channels_last)  # as the pictures are
         nn.init.zeros_(self.head.weight)  # a random head's first gradients would only harm the pretrained layers
         if self.labels:
             counts = np.array(list(map(answers.count, self.labels)))
