@@ -13,6 +13,7 @@ from typing import Any
 PARTS = {
     "paths": "the fast path against the plain one, for each Qwen family",
     "train": "a whole job with the default recipe, then predict and export",
+    "kinds": "a short job for each other kind of task, recipe and model",
     "resume": "a stopped job against an unbroken one",
     "memory": "the memory estimate against the real peak",
     "compile": "compiled training against uncompiled",

@@ -4,12 +4,14 @@ import json
 import logging
 import subprocess
 import sys
+import traceback
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
+from cohorts import save_tiny_backbone
 from commands import job
 from lightning import Callback
 from references import loss_and_gradients
@@ -29,7 +31,7 @@ Figures = dict[str, Any]
 IS_REHEARSAL = "rehearse" in sys.argv
 DEVICE = torch.device("cpu" if IS_REHEARSAL else "cuda:0")
 COMMON = ["trainer.devices=1", f"trainer.accelerator={DEVICE.type}", "report.cases=2", "report.formats=[]"]
-COMMON += [f"data.phantom.patients={24 if IS_REHEARSAL else 120}", "model.max_new_tokens=4"]
+COMMON += [f"data.phantom.patients={24 if IS_REHEARSAL else 120}"]
 faults: list[str] = []
 
 
@@ -44,7 +46,7 @@ def tiny(family: str = "qwen3_vl", wide: bool = False) -> list[str]:
     if not (folder := Path(family).absolute()).exists():
         folder.mkdir()
         save_tiny_model(family, folder, wide)
-    return [f"model={folder}", "model.image_tokens=16", "model.frames=4"]
+    return [f"model={folder}", "model.image_tokens=16", "model.frames=4", "model.max_new_tokens=4"]
 
 
 def paths() -> Figures:
@@ -72,6 +74,29 @@ def train() -> Figures:
     if not IS_REHEARSAL and figures["fine_tuned"] < figures["deep_probe"] - 0.1:
         faults.append("The tuned model is well behind the deep probe.")
     return {"auroc": figures, "probabilities": record["probabilities"]}
+
+
+def kinds() -> Figures:
+    """Each has to get to its end. The figures are the systems that it scored."""
+    save_tiny_backbone("transformers", Path("backbone"))
+    vlm, clips = tiny(wide=True), ["model.backbone=backbone", "model.image_size=32"]
+    jobs = {
+        "form": [*vlm, "data.task=fields"],
+        "number": [*vlm, "data.task=cve"],
+        "outline": [*vlm, "data.task=[seg,box]"],
+        "guided": [*vlm, "recipe=guided"],
+        "full": [*vlm, "recipe=full", "trainer.precision=bf16-mixed"],
+        "video": ["model=video", *clips, "model.tuning=partial", "trainer.precision=16-mixed"],
+    }
+    systems = {}
+    for name, words in jobs.items():
+        try:
+            run = api.train(*words, *COMMON, "data.phantom.patients=24", "trainer.max_steps=2", f"run_dir={name}")
+            systems[name] = list(run.metrics["systems"])
+        except Exception as error:  # the other kinds are still worth trying
+            traceback.print_exc()
+            faults.append(f"{name}: {error}")
+    return systems
 
 
 class Stop(Callback):
