@@ -23,8 +23,10 @@ from sonofit.methods.method import Context, Trial
 from sonofit.methods.vlm.adapters import Adapter
 from sonofit.methods.vlm.families import FAMILIES
 from sonofit.methods.vlm.features.towers import PIXEL_KEYS
+from sonofit.methods.vlm.inputs.loaders import Batch
 from sonofit.methods.vlm.recipes import relay
 from sonofit.methods.vlm.recipes.lessons import next_tokens
+from sonofit.methods.vlm.recipes.rehearsal import Rehearsal
 from sonofit.methods.vlm.recipes.relay import Relay
 from sonofit.methods.vlm.recipes.stage import Tuning
 from sonofit.methods.vlm.relay import wiring
@@ -90,6 +92,29 @@ def test_readings_are_fitted_again_where_making_room_for_them_changes_the_tower(
         assert tuning.record["relay"]["refitted"] == (limit == 0)
         errors.append(tuning.record["relay"]["delivery_error"])
     assert errors[1] < 0.9 * errors[0]
+
+
+@torch.no_grad()
+def test_a_shift_of_every_reading_is_rehearsed_as_the_tower_delivers_it(tiny, monkeypatch):
+    pooled = wiring._pooled_output
+
+    def shifted(layer, room, carriers, biases):
+        return pooled(layer, room, carriers, torch.cat([biases[:-1] - 0.5, biases[-1:]]))
+
+    monkeypatch.setattr(wiring, "_pooled_output", shifted)
+    vlm, tuning = relayed(tiny(wide=True), bright_or_dark(12))
+    tuning.run(Relay(), is_last=False)
+    assert not tuning.record["relay"]["refitted"]
+    assert tuning.record["relay"]["delivery_error"] < 0.12
+
+    new = sample("new", scan("a.png", 50, bright=True))
+    tuning.relayed.read([(new, 0)])
+    batch = Batch([new], [0], True, [vlm.reader.inputs(new)])
+    [rehearsed] = Rehearsal().module(tuning)._showing(batch, [tuning.relayed.unseen(new, 0)])
+    real, room = vlm.through_tower(vlm.reader.encoder.encode(new), frozen=False)[0], tuning.relayed.room
+    ours, theirs = (own["pixel_values"][:, 0].mean(0) @ room.outward.T / room.spread for own in (rehearsed, real))
+    assert abs(ours[0] / ours[1] - theirs[0] / theirs[1]) < 0.15
+    assert tuning.relayed.shift.item() == pytest.approx(0.5, abs=0.1)
 
 
 def test_what_the_second_fit_reads_does_not_depend_on_the_answers(tiny, monkeypatch):

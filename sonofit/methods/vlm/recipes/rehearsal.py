@@ -127,7 +127,7 @@ class RehearsalModule(LoraModule):
         for prompt, values in zip(prompts, readings, strict=True):
             pictures = [picture for key in PIXEL_KEYS if key in prompt for picture in tower.pictures(prompt, key)]
             for picture, own in zip(pictures, () if values is None else values, strict=True):
-                write_readings(picture, self._relayed.room, own)
+                write_readings(picture, self._relayed.room, own + self._relayed.shift)
         return prompts
 
     def _imagined(self, sample: Sample, view: int, random: np.random.Generator) -> tuple[Tensor | None, Lesson]:

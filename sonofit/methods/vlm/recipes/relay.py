@@ -1,32 +1,28 @@
 """The stage that reads the middle of the tower, and solves for the adapters that take that reading to the connector."""
 
-from collections.abc import Sequence
 from itertools import zip_longest
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
-from torch import Tensor
 
-from sonofit.answers import Sample
 from sonofit.answers.types.form import Form
 from sonofit.console import log
 from sonofit.errors import InputError, first_line, some
 from sonofit.methods.simplified import simpler
-from sonofit.methods.vlm.backbone import Backbone
 from sonofit.methods.vlm.features.towers import feature_layer
 from sonofit.methods.vlm.recipes.guided import GuidedConnector
 from sonofit.methods.vlm.recipes.stage import Stage, Tuning
+from sonofit.methods.vlm.relay.delivery import put_into_tower, steady_shift, wired
 from sonofit.methods.vlm.relay.layers import TowerLayers
 from sonofit.methods.vlm.relay.regressions import Obstacle, fitted_readings, rows_by_scenario, those_that_fit
 from sonofit.methods.vlm.relay.relayed import Relayed
 from sonofit.methods.vlm.relay.survey import Room, find_room
-from sonofit.methods.vlm.relay.wiring import connector_reader, tower_factors
 from sonofit.storage import atomic_path, digest
 
 _NARROWEST_TOWER = 64
 _WIDTH_FOR_A_READING = 8  # each takes two directions, so three quarters of them stay the tower's own
-_FEWEST_CHECKED = 6
+_FEWEST_CHECKED, _SCANS_FOR_A_SHIFT = 6, 24
 _FINE_DELIVERY, _WORST_DELIVERY = 0.12, 0.25  # a reading's size is about 1
 _FOUND_NOTHING = 0.98  # a regression's error, where a constant answer's is 1
 
@@ -58,17 +54,23 @@ def _relayed(tuning: Tuning) -> Relayed:
     in_turn = (view[0] for views in zip_longest(*(rows[key] for key in readings)) for view in views if view)
     checked = list(in_turn)[: max(_FEWEST_CHECKED, len(readings))]
     relayed = Relayed(room, readings, backbone.depths)
-    reader, error = _wired(tuning, layers, relayed, checked)
+    reader, error = wired(adapter, layers, relayed, checked)
+    if not error < _fine_delivery(relayed):  # much of it is often the same for every scan, and can be rehearsed
+        samples = {key: [sample for sample, view in rows[key] if view == 0] for key in readings}
+        spread_out = {key: own[:: -(-len(own) // _SCANS_FOR_A_SHIFT)] for key, own in samples.items()}
+        shift, rest = steady_shift(layers, relayed, spread_out)
+        if rest < _fine_delivery(relayed):
+            relayed.shift, error = shift, rest
     is_refitted = False
     if not error < _fine_delivery(relayed):
         log.info("Making room for the readings has changed the tower, so they are fitted again to what it now is.")
         # With no reading in it: the blocks above would hear one, and with it each scan's own answer.
-        _put_into_tower(tuning, layers, room, torch.zeros_like(relayed.weights))
+        put_into_tower(adapter, layers, room, torch.zeros_like(relayed.weights))
         depths = backbone.adapted_depths()
         refitted = Relayed(room, fitted_readings(rows, depths, balance, earlier=readings), depths)
-        is_refitted = _wired(tuning, layers, refitted, checked)[1] < error
+        is_refitted = wired(adapter, layers, refitted, checked)[1] < error
         relayed = refitted if is_refitted else relayed
-        reader, error = _wired(tuning, layers, relayed, checked)
+        reader, error = wired(adapter, layers, relayed, checked)
     if not error < _WORST_DELIVERY:
         adapter.remove(adapter.added)
         raise Obstacle(f"this tower delivered its readings with an error of {error:.2f}")
@@ -130,33 +132,3 @@ def _fine_delivery(relayed: Relayed) -> float:
     """An error is lost in a regression's own if that is over three times as large."""
     own_error = min(reading.error for reading in relayed.readings.values())
     return min(max(_FINE_DELIVERY, 0.3 * own_error), _WORST_DELIVERY)
-
-
-def _put_into_tower(tuning: Tuning, layers: TowerLayers, room: Room, weights: Tensor) -> None:
-    tuning.adapter.remove(tuning.adapter.added)
-    tuning.adapter.add_solved(tower_factors(layers, room, weights))
-
-
-def _wired(tuning: Tuning, layers: TowerLayers, relayed: Relayed, scans: Sequence[Sample]) -> tuple[Tensor, float]:
-    """Put the relay into the tower.
-
-    It gives the input side of the connector's adapter, and how far what that reads from each of these scans is from
-    the regression of the scan's own scenario.
-    """
-    backbone, weights, places = tuning.backbone, relayed.weights, relayed.places
-    expected = torch.stack([depths.mean(0) for depths in relayed.depths([(scan, 0) for scan in scans])]) @ weights.T
-    _put_into_tower(tuning, layers, relayed.room, weights)
-
-    tokens, reader = _connector_inputs(backbone, layers, scans), connector_reader(layers, relayed.room)
-    read = torch.stack([own.mean(0).cpu() for own in tokens]) @ reader.T
-    misses = zip(read[:, :-1] / read[:, -1:] - expected, scans, strict=True)
-    error = torch.cat([miss[places[scan.task, scan.scenario]] for miss, scan in misses]).square().mean().sqrt().item()
-    # At the size of the layer's own output, so that one learning rate suits every model.
-    size = (torch.cat(tokens) @ layers.connector_weight.float().T).square().mean().sqrt().item()
-    return backbone.ranks.gather((reader * size / read[:, -1].mean(), error))[0]
-
-
-def _connector_inputs(backbone: Backbone, layers: TowerLayers, scans: Sequence[Sample]) -> list[Tensor]:
-    matrix = backbone.family.connector_matrix
-    watched = backbone.model.get_submodule(matrix[1] if matrix else layers.connector)
-    return [backbone.vision_inputs(scan, 0, [watched], outputs=matrix is not None)[0] for scan in scans]

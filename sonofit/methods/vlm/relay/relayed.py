@@ -22,6 +22,7 @@ class Relayed:
     room: Room
     readings: dict[Scenario, Reading]
     depths: Depths  # what they were fitted on
+    shift: Tensor | float = 0.0  # what the changed tower adds to the readings of every scan
     _unseen: dict[tuple[str, int], Tensor] = field(default_factory=dict)
 
     @property
