@@ -28,7 +28,7 @@ def saliency_map(backbone: Backbone, sample: Sample) -> ActivationMap | None:
     tower, model = backbone.reader.tower, backbone.model.eval()
     if tower is None:
         return None
-    inputs = backbone.placed(backbone.reader.encoder.encode(sample))
+    inputs = backbone.reader.encoder.encode(sample)
     inputs.pop("pixel_attention_mask", None)
     pieces = {key: tower.pieces(inputs, key) for key in PIXEL_KEYS if key in inputs}
     blocks, tapped = blocks_of(model, backbone.family.tower), list[Tensor]()
