@@ -47,7 +47,7 @@ def test_an_adapter_is_trained_further_and_merged(tiny):
     assert not clashes
 
 
-@pytest.mark.parametrize("model", ["model=fusion model.trees=5", "model=video model.tuning=partial"])
+@pytest.mark.parametrize("model", ["model=fusion model.trees=10", "model=video model.tuning=partial"])
 def test_a_classifier_and_the_cnn_train(lungs, seeing, model):
     backbone = seeing("timm")
     cnn = ["_target_=sonofit.extend.Cnn", backbone[0].removeprefix("model."), "image_size=32", "epochs=1"]
