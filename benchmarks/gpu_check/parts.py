@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 from cohorts import save_tiny_backbone
-from commands import job
+from commands import job, small
 from lightning import Callback
 from references import loss_and_gradients
 from safetensors.torch import load_file
@@ -46,7 +46,7 @@ def tiny(family: str = "qwen3_vl", wide: bool = False) -> list[str]:
     if not (folder := Path(family).absolute()).exists():
         folder.mkdir()
         save_tiny_model(family, folder, wide)
-    return [f"model={folder}", "model.image_tokens=16", "model.frames=4", "model.max_new_tokens=4"]
+    return small(folder)
 
 
 def paths() -> Figures:
@@ -153,7 +153,7 @@ class Peak(Callback):
 
 
 def memory() -> Figures:
-    model = tiny() if IS_REHEARSAL else ["model=shape", "model.image_tokens=640"]
+    model = tiny() if IS_REHEARSAL else ["model=shape", "model.image_tokens=640", "model.max_new_tokens=4"]
     if not IS_REHEARSAL:
         SHAPES["qwen2_5_vl_3b"].save(Path("shape"), "cuda", torch.bfloat16)
     words = [*model, *COMMON, "recipe=textbook", "recipe.global_batch=32", "trainer.max_steps=4", "data.limit=32"]
