@@ -6,6 +6,7 @@ import pytest
 from scans import dataset, scan, write_table
 
 from sonofit.errors import InputError
+from sonofit.runs.report.wording import is_warning
 
 FORM = (
     "data.task=fields",
@@ -35,6 +36,12 @@ def test_columns_and_json_answers_give_the_same_form(rows):
     samples = dataset(*table(rows), *FORM).samples
     assert [json.loads(sample.answer.lower()) for sample in samples] == json.loads(json.dumps(FINDINGS).lower())
     assert samples[0].fields[2].options == ("2", "4a", "4b", "10")
+
+
+def test_the_order_of_grades_is_noted_and_a_name_in_capitals_makes_no_warning_of_it():
+    [note] = [note for note in dataset(*table(CELLS), *FORM).notes if "2 < 4a < 4b < 10" in note]
+    assert "BIRADS" in note
+    assert not is_warning(note)
 
 
 def test_several_labels_are_a_task_of_their_own():

@@ -97,7 +97,8 @@ class SampleBuilder:
             is_inferred = question.answer_type.has_labels and not settings.options
             suspects = suspect_labels([draft.answer for _, draft in drafts]) if is_inferred else {}
             for field in (field for field in question.fields if field.kind in ("labels", "grade")):
-                self.dataset.note(f"{field.name}: {(' < ' if field.kind == 'grade' else ', ').join(field.options)}.")
+                listed = (" < " if field.kind == "grade" else ", ").join(field.options)
+                self.dataset.note(f"The values of {field.name}: {listed}.")
             if is_inferred and (warning := multi_label_warning(question.options)):
                 self.dataset.note(f"WARNING: {warning}")
             for row, draft in drafts:
