@@ -16,6 +16,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
+from sonofit.cli.allocator import keep_freed_memory
 from sonofit.cli.printing import show
 from sonofit.cli.sweeps import Sweep
 from sonofit.config.arguments import hydra_arguments, shipped
@@ -60,6 +61,7 @@ def main(verb: str, help_text: str | None) -> None:
             _fail(str(error).strip())
         return None
 
+    keep_freed_memory()
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False

@@ -19,8 +19,9 @@ from sonofit.methods.vlm.families import discover_family, missing_kernels
 from sonofit.methods.vlm.fast import packing
 from sonofit.methods.vlm.fast.activations import MemoryNeeds
 from sonofit.methods.vlm.fast.attention import Kernel, accept_segments
+from sonofit.methods.vlm.fast.layers import blocks_of
 from sonofit.methods.vlm.fast.sharding import in_step, shard
-from sonofit.methods.vlm.fast.tower import speed_up_tower
+from sonofit.methods.vlm.fast.tower import speed_up_grid_tower, speed_up_tile_tower
 from sonofit.methods.vlm.features.filling import fill_cache
 from sonofit.methods.vlm.features.towers import PIXEL_KEYS
 from sonofit.methods.vlm.inputs.encoding import Inputs
@@ -74,7 +75,9 @@ class Backbone:
         if self.settings.cache and not self.reader.cache:
             log.info(f"Vision features of {self.model.config.model_type} models cannot be cached.")
         if self.family.layout == "grids":
-            speed_up_tower(self.model.get_submodule(self.family.tower), self.ranks)
+            speed_up_grid_tower(self.model.get_submodule(self.family.tower), self.ranks)
+        elif self.family.layout == "tiles":
+            speed_up_tile_tower(blocks_of(self.model, self.family.tower)[0])
         if obstacle := packing.obstacle(self.model, self.family):
             log.info(f"This model takes the padded path, and is never compiled, since {obstacle}.")
         else:

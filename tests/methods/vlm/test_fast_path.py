@@ -17,6 +17,7 @@ from trainings import Stopped, card
 from sonofit.errors import InputError
 from sonofit.methods import memory
 from sonofit.methods.vlm import answering, batches
+from sonofit.methods.vlm.families import FAMILIES
 from sonofit.methods.vlm.fast import attention, layers, packing
 from sonofit.methods.vlm.fast.continuations import Continuations
 from sonofit.methods.vlm.inputs.passes import Budget
@@ -167,6 +168,18 @@ def test_the_tower_needs_no_convolution_and_one_attention_call_a_layer(tiny, fam
     monkeypatch.setattr(attention, "isolated", lambda *args: calls.append(1) or isolated(*args))
     assert_close_throughout([features(fast)], [expected], 1e-5)
     assert len(calls) == len(fast.model.model.visual.blocks)
+
+
+@pytest.mark.parametrize("family", [name for name, family in FAMILIES.items() if family.layout == "tiles"])
+@torch.no_grad()
+def test_a_tile_towers_patches_lie_row_by_row_and_give_the_same_features(tiny, family):
+    fast, plain = (backbone(*small(tiny(family)), f"model.fast={switch}") for switch in (True, False))
+    inputs, layouts = plain.reader.encoder.encode(mixed_samples()[1]), []
+    last = layers.blocks_of(fast.model, fast.family.tower)[-1]
+    last.register_forward_pre_hook(lambda _, args: layouts.append(args[0].is_contiguous()))
+    ours, expected = (vlm.through_tower(inputs)[0]["pixel_values"] for vlm in (fast, plain))
+    assert_close_throughout([ours], [expected], 1e-5)
+    assert layouts == [True]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Speeds up a Qwen vision tower."""
+"""Speeds up a vision tower."""
 
 from functools import partial
 from typing import Any
@@ -19,8 +19,13 @@ def _as_linear(convolution: nn.Conv3d, patches: Tensor) -> Tensor:
     return functional.linear(patches.flatten(1), convolution.weight.flatten(1), convolution.bias)
 
 
+def speed_up_tile_tower(first_block: nn.Module) -> None:
+    """The patch embedding leaves its output transposed. Every residual sum would keep that, and every norm copy it."""
+    first_block.register_forward_pre_hook(lambda _, args: (args[0].contiguous(), *args[1:]))
+
+
 @torch.no_grad()
-def speed_up_tower(tower: Any, ranks: Ranks) -> None:
+def speed_up_grid_tower(tower: Any, ranks: Ranks) -> None:
     projection, plain = tower.patch_embed.proj, tower.config._attn_implementation
     grids, weight = torch.tensor(_PROBE_GRIDS), projection.weight
     pixels = torch.randn(int(grids.prod(1).sum()), weight[0].numel(), generator=torch.Generator().manual_seed(0))
