@@ -1,12 +1,15 @@
 """The loop: modes, gradients, checkpoints and resuming."""
 
+from collections import defaultdict
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 import torch
 from commands import metrics, predictions, run, small
 from scans import cohort, write_table
 from trainings import Stopped, adapter, card, watch_steps
+from u2_files import write_benchmark
 
 from sonofit.errors import InputError
 from sonofit.methods.vlm.adapters import adapter_tensors
@@ -30,6 +33,21 @@ def test_the_model_trains_in_train_mode_but_a_frozen_tower_does_not(arguments, m
     watch_steps(monkeypatch, observe)
     run("train", *arguments, "trainer.max_epochs=2", "recipe.dropout=0.1", "trainer.num_sanity_val_steps=1")
     assert modes == {(0, True, True, False), (1, True, True, False)}
+
+
+def test_a_long_report_weighs_as_much_as_a_label(tiny, monkeypatch):
+    weights = defaultdict(list)
+
+    def observe(module, batch):
+        for own, weight in zip(batch.samples, batch.loss_weights, strict=True):
+            weights[own.task].append((weight, len(module.backbone.chat.answer_ids(own.answer))))
+
+    watch_steps(monkeypatch, observe)
+    settings = ["data.task=[rg,dd]", "data.bertscore=null", "recipe.global_batch=64", "trainer.max_steps=1"]
+    run("train", *write_benchmark(12), *small(tiny()), "recipe=textbook", *settings)
+    report, label = (fmean(weight * length for weight, length in weights[task]) for task in ("rg", "dd"))
+    assert weights["rg"][0][1] > 2 * weights["dd"][0][1]
+    assert report == pytest.approx(label, rel=0.05)
 
 
 @pytest.mark.parametrize("recipe", ["guided", "textbook"])
