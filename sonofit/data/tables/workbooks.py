@@ -4,6 +4,7 @@ import zipfile
 from pathlib import Path
 
 import pandas as pd
+from python_calamine import MergedCellsNotSupported
 
 from sonofit.answers.spelling import folded
 from sonofit.data.tables.text import NumberedRows, check_table_bytes, clean_cell
@@ -43,9 +44,16 @@ def _rows(path: Path, workbook: pd.ExcelFile, name: str) -> NumberedRows:
             cells[row, column] = shown
         elif type(cells[row, column]) in (int, float):
             cells[row, column] = f"{cells[row, column] * 100:.12g}%"
-    for (top, left), (bottom, right) in workbook.book.get_sheet_by_name(name).merged_cell_ranges or ():
+    for (top, left), (bottom, right) in _merged_ranges(workbook, name):
         merged = cells[top : bottom + 1, left : right + 1]
         # A patient's id is often merged down over their scans, and stored in the first cell alone.
         merged.flat[1:] = merged.flat[:1] if left == right else ""
     filled = (cells != "").any(axis=1).nonzero()[0].tolist()
     return [(index + 1, list(map(clean_cell, cells[index]))) for index in filled]
+
+
+def _merged_ranges(workbook: pd.ExcelFile, name: str) -> list[tuple[tuple[int, int], tuple[int, int]]]:
+    try:
+        return workbook.book.get_sheet_by_name(name, load_merged_cells=True).merged_cell_ranges
+    except MergedCellsNotSupported:  # OpenDocument, whose merged cells come from `shown_cells`
+        return []
