@@ -104,6 +104,8 @@ class EpochMarks(transformers.TrainerCallback):
 
 def outcome(job: Job, model: Any, epochs: list[float], tokens: float) -> dict[str, Any]:
     """With its own recipe, the tuned model also answers the test rows."""
+    if (dtype := model.get_input_embeddings().weight.dtype) != job.dtype:
+        raise SystemExit(f"This peer's weights are in {dtype}, and the other tools' in {job.dtype}.")
     parameters = sum(p.numel() for p in model.parameters() if p.requires_grad)
     result = {"epochs": epochs, "peak_gib": peak_gib(), "parameters": parameters, "tokens": tokens}
     if job.own_recipe:

@@ -12,7 +12,7 @@ from llamafactory.data.template import register_template
 from llamafactory.model.model_utils.visual import _register_composite_model
 from llamafactory.train.tuner import run_exp
 from PIL import Image
-from transformers import AutoProcessor, TrainingArguments
+from transformers import AutoConfig, AutoProcessor, TrainingArguments
 
 from speed import peers
 from speed.job import ALPHA, RANK, Job, serve
@@ -45,6 +45,15 @@ def _register_smolvlm(processor: Any) -> None:
     )
 
 
+def _model_in_dtype(job: Job) -> str:
+    """LLaMA-Factory trains on weights in the dtype in which they are stored."""
+    if AutoConfig.from_pretrained(job.model).dtype == job.dtype:
+        return job.model
+    for part in peers.load(job):
+        part.save_pretrained(f"{job.folder}/converted")
+    return f"{job.folder}/converted"
+
+
 class _Marks(peers.EpochMarks):
     def on_train_begin(self, *args: Any, train_dataloader: Any = None, **given: Any) -> None:
         self.tokens = fmean(map(len, train_dataloader.dataset["input_ids"]))
@@ -57,7 +66,7 @@ def measure(job: Job) -> dict[str, Any]:
     Path(job.folder, "rows.json").write_text(json.dumps(peers.conversations(job)))
     Path(job.folder, "dataset_info.json").write_text(json.dumps({"rows": {"file_name": "rows.json"} | _COLUMNS}))
     options = peers.trainer_options(job, TrainingArguments) | {
-        "model_name_or_path": job.model,
+        "model_name_or_path": _model_in_dtype(job),
         "template": _TEMPLATES.get(job.family, job.family),
         "dataset": "rows",
         "dataset_dir": job.folder,
