@@ -92,6 +92,20 @@ def test_the_key_follows_pixels_preprocessing_and_weights(tiny, tower_runs):
     assert new_runs("moved", "a.png") == 1
 
 
+def test_filling_reads_each_new_sample_once_and_runs_shared_pixels_once(tiny, tower_runs, monkeypatch):
+    vlm, read = backbone(*small(tiny()), "cache_dir=cache"), []
+    first, second = sample("a", scan("a.png", 0)), sample("b", scan("b.png", 1))
+    views = [(each, 0) for each in (first, second, first, sample("c", "a.png", prompt="What else?"))]
+    encode = vlm.reader.encoder.encode
+    monkeypatch.setattr(vlm.reader.encoder, "encode", lambda each, view: read.append(each.id) or encode(each, view))
+    tower_runs.clear()
+    for _ in range(2):
+        vlm.fill_cache(views)
+        assert sorted(read) == ["a", "b", "c"]
+        assert len(tower_runs) == 2
+        assert all(vlm.reader.cache.holds(*view) for view in views)
+
+
 def test_damaged_entries_are_rebuilt(tiny):
     vlm, asked = backbone(*small(tiny()), "cache_dir=cache"), sample("a", scan("a.png", 0))
     assert isinstance(vlm.reader.cache.tower, GridTower)

@@ -25,6 +25,10 @@ class _Prompt:
     tensors: Inputs  # all that the processor returned but the pixels
     pixels: dict[str, dict[str, Any]]  # for each pixel input, its "shape" and the digests of its "pieces"
 
+    @property
+    def pieces(self) -> list[str]:
+        return [piece for pixels in self.pixels.values() for piece in pixels["pieces"]]
+
 
 class FeatureCache:
     """Features are keyed by the very pixels that reach the tower, so no change of preprocessing can go unnoticed."""
@@ -39,17 +43,25 @@ class FeatureCache:
     def _prompt_path(self, sample: Sample, view: int) -> Path:
         return entry_path(self.folder / "prompts", self.encoder.key(sample, view))
 
-    def holds(self, sample: Sample) -> bool:
+    def holds(self, sample: Sample, view: int = 0) -> bool:
         """Without reading the scan."""
-        return has_entry(self._prompt_path(sample, 0)) and not self.missing(sample)
+        prompt = self._stored_prompt(sample, view)
+        return prompt is not None and all(map(self.has_features, prompt.pieces))
+
+    def has_features(self, piece: str) -> bool:
+        return all(has_entry(self._path(piece, part)) for part in _PARTS)
 
     def prompt(self, sample: Sample, view: int = 0) -> _Prompt:
         """Needs no weights."""
-        path = self._prompt_path(sample, view)
-        if stored := read_entry(path):
-            tensors = load(stored)
-            return _Prompt(tensors, json.loads(tensors.pop(_DESCRIPTION).numpy().tobytes()))
-        inputs = self.encoder.encode(sample, view)
+        return self._stored_prompt(sample, view) or self._new_prompt(sample, view, self.encoder.encode(sample, view))
+
+    def _stored_prompt(self, sample: Sample, view: int) -> _Prompt | None:
+        if not (stored := read_entry(self._prompt_path(sample, view))):
+            return None
+        tensors = load(stored)
+        return _Prompt(tensors, json.loads(tensors.pop(_DESCRIPTION).numpy().tobytes()))
+
+    def _new_prompt(self, sample: Sample, view: int, inputs: Inputs) -> _Prompt:
         pixels = {
             key: {"shape": list(inputs[key].shape), "pieces": list(map(_digest, self.tower.pieces(inputs, key)))}
             for key in PIXEL_KEYS
@@ -57,17 +69,14 @@ class FeatureCache:
         }
         # Tiles are resized and never padded, so their mask says nothing.
         tensors = {key: value for key, value in inputs.items() if key not in (*PIXEL_KEYS, "pixel_attention_mask")}
-        _write(path, tensors | {_DESCRIPTION: torch.tensor(list(json.dumps(pixels).encode()), dtype=torch.uint8)})
+        description = torch.tensor(list(json.dumps(pixels).encode()), dtype=torch.uint8)
+        _write(self._prompt_path(sample, view), tensors | {_DESCRIPTION: description})
         return _Prompt(tensors, pixels)
-
-    def missing(self, sample: Sample, view: int = 0) -> set[str]:
-        """The pieces whose features are absent or damaged."""
-        pieces = {piece for pixels in self.prompt(sample, view).pixels.values() for piece in pixels["pieces"]}
-        return {piece for piece in pieces for part in _PARTS if not has_entry(self._path(piece, part))}
 
     def pieces(self, sample: Sample, view: int = 0) -> Iterator[tuple[str, Piece]]:
         inputs = self.encoder.encode(sample, view)
-        for key, pixels in self.prompt(sample, view).pixels.items():
+        prompt = self._stored_prompt(sample, view) or self._new_prompt(sample, view, inputs)
+        for key, pixels in prompt.pixels.items():
             yield from zip(pixels["pieces"], self.tower.pieces(inputs, key), strict=True)
 
     def store(self, name: str, seen: Seen) -> None:
@@ -83,8 +92,7 @@ class FeatureCache:
         }
 
     def depths(self, sample: Sample, view: int = 0) -> torch.Tensor:
-        pieces = [piece for pixels in self.prompt(sample, view).pixels.values() for piece in pixels["pieces"]]
-        return torch.cat([self._load(piece, "depths") for piece in pieces])
+        return torch.cat([self._load(piece, "depths") for piece in self.prompt(sample, view).pieces])
 
     def _load(self, name: str, part: str = "features") -> torch.Tensor:
         if not (stored := read_entry(self._path(name, part))):

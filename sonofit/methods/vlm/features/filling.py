@@ -1,6 +1,6 @@
-"""Fills the feature cache: each missing piece goes through the tower once, on one of the processes."""
+"""Fills the feature cache: each new scan is read once and goes through the tower once, on one of the processes."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -13,12 +13,11 @@ from sonofit.methods.vlm.features.towers import Piece, Seen
 from sonofit.ranks import Ranks
 from sonofit.threads import THREADS, map_ahead
 
-_Work = list[tuple[Sample, int, set[str]]]  # a view of a sample, and the pieces that it is to supply
+_View = tuple[Sample, int]
+_Work = Sequence[Sequence[_View]]  # the views of a group show the same pictures, so one process takes them all
 
 
-def fill_cache(
-    cache: FeatureCache, model: Any, views: Sequence[tuple[Sample, int]], ranks: Ranks, batch_values: int
-) -> None:
+def fill_cache(cache: FeatureCache, model: Any, views: Sequence[_View], ranks: Ranks, batch_values: int) -> None:
     """`batch_values` bounds the pixel values in one pass of the tower."""
     _run_tower(cache, model, ranks.share(ranks.on_first(lambda: _missing(cache, views))), batch_values)
     ranks.gather(None)
@@ -28,30 +27,36 @@ def fill_cache(
         ranks.gather(None)
 
 
-def _missing(cache: FeatureCache, views: Sequence[tuple[Sample, int]]) -> _Work:
-    claimed, work = set[str](), []
-    found = progress("Checking the cache", map_ahead(lambda view: cache.missing(*view), views), total=len(views))
-    for names, (sample, view) in zip(found, views, strict=True):
-        if missing := names - claimed:
-            claimed |= missing
-            work.append((sample, view, missing))
-    return work
+def _missing(cache: FeatureCache, views: Sequence[_View]) -> _Work:
+    groups: dict[str, dict[str, _View]] = defaultdict(dict)
+    held = progress("Checking the cache", map_ahead(lambda view: cache.holds(*view), views), total=len(views))
+    for is_held, view in zip(held, views, strict=True):
+        if not is_held:
+            groups[cache.encoder.pictures_key(*view)][cache.encoder.key(*view)] = view
+    return [list(group.values()) for group in groups.values()]
 
 
 @torch.no_grad()
-def _run_tower(cache: FeatureCache, model: Any, work: Sequence[tuple[Sample, int, set[str]]], values: int) -> None:
-    def read(entry: tuple[Sample, int, set[str]]) -> list[tuple[str, Piece]]:
-        return [(name, piece) for name, piece in dict(cache.pieces(*entry[:2])).items() if name in entry[2]]
+def _run_tower(cache: FeatureCache, model: Any, work: _Work, values: int) -> None:
+    # A GPU would wait for files. On a CPU, further threads only get in the tower's way.
+    threads = THREADS if model.device.type == "cuda" else 0
+    views = [view for group in work for view in group]
 
-    def computed(pieces: Iterable[tuple[str, Piece]]) -> Iterator[tuple[str, Seen]]:
-        for batch in _batched(pieces, values):
+    def new_pieces() -> Iterator[tuple[str, Piece]]:
+        claimed = set[str]()
+        read = map_ahead(lambda view: list(cache.pieces(*view)), views, threads)
+        for pieces in progress("Running the vision tower", read, total=len(views)):
+            for name, piece in pieces:
+                if name not in claimed and not cache.has_features(name):
+                    claimed.add(name)
+                    yield name, piece
+
+    def computed() -> Iterator[tuple[str, Seen]]:
+        for batch in _batched(new_pieces(), values):
             for name, seen in zip(batch, cache.tower.run(model, list(batch.values())), strict=True):
                 yield name, Seen(seen.features.cpu(), seen.depths.cpu())
 
-    # A GPU would wait for files. On a CPU, further threads only get in the tower's way.
-    threads = THREADS if model.device.type == "cuda" else 0
-    pieces = progress("Running the vision tower", map_ahead(read, work, threads), total=len(work))
-    deque(map_ahead(lambda entry: cache.store(*entry), computed(p for part in pieces for p in part), threads), maxlen=0)
+    deque(map_ahead(lambda entry: cache.store(*entry), computed(), threads), maxlen=0)
 
 
 def _batched(pieces: Iterable[tuple[str, Piece]], most_values: int) -> Iterator[dict[str, Piece]]:
