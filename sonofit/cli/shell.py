@@ -1,5 +1,7 @@
 """The Hydra shell that every command shares."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -62,6 +64,7 @@ def main(verb: str, help_text: str | None) -> None:
         return None
 
     keep_freed_memory()
+    atexit.register(gc.freeze)  # or Python would search every library for garbage on its way out
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False
