@@ -19,6 +19,7 @@ _ADVICE = (
     r".*smaller than the logging interval",
     r".*`isinstance\(treespec, LeafSpec\)` is deprecated",
     r".*when logging on epoch level in distributed setting",  # the metrics have already joined the processes' answers
+    r".*AccumulateGrad node's stream does not match",  # Lightning sets DDP up on a stream of its own
     r".*decompression bomb",  # such a file is refused
 )
 

@@ -19,6 +19,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from sonofit.cli.allocator import keep_freed_memory
+from sonofit.cli.ending import failing_together
 from sonofit.cli.printing import show
 from sonofit.cli.sweeps import Sweep
 from sonofit.config.arguments import hydra_arguments, shipped
@@ -31,6 +32,7 @@ _CONFIGS = "pkg://sonofit.conf"
 _FOR_EVAL_ONLY = re.compile(r"(run|decisions|trained_anatomy|label_map|ask_anew)=|model=(served|pretrained)$")
 
 
+@failing_together()
 def main(verb: str, help_text: str | None) -> None:
     typed_arguments = sys.argv[1:]
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -2,8 +2,10 @@
 
 import json
 import re
+import signal
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 from commands import metrics, predictions, run, shell, small
@@ -73,6 +75,37 @@ def test_a_sweep_on_several_devices_is_refused_at_the_start():
 def test_a_mistake_is_reported_once(tiny):
     failed = shell("train", "data=table", "data.path=none.csv", *small(tiny()), "trainer.devices=2", code=2)
     assert failed.stderr.count("none.csv cannot be opened") == 1
+
+
+_FAILING = """
+import atexit, os, time
+from pathlib import Path
+from lightning import Callback
+from sonofit import InputError
+
+class Failing(Callback):
+    def __init__(self, rank):
+        self.rank = rank
+
+    def on_train_batch_start(self, trainer, *_):
+        Path(f"{os.getpid()}.pid").touch()
+        atexit.register(time.sleep, 900)  # as NCCL waits for the others at exit
+        trainer.strategy.barrier()
+        if trainer.global_rank == self.rank:
+            raise InputError("This process gives up.")
+        time.sleep(900)  # as in an all-reduce, which takes no notice of a process that has gone
+"""
+
+
+@pytest.mark.parametrize(("rank", "code"), [(0, 2), (1, -signal.SIGKILL)])
+def test_when_one_process_fails_all_end(tiny, rank, code):
+    Path("failing.py").write_text(_FAILING)
+    words = [*write_table("t.csv", cohort()), *small(tiny()), "recipe=textbook", "trainer.devices=2"]
+    failed = shell("train", *words, "callbacks.own._target_=failing.Failing", f"callbacks.own.rank={rank}", code=code)
+    assert "Error: This process gives up." in failed.stderr
+    processes = [int(path.stem) for path in Path().glob("*.pid")]
+    assert len(processes) == 2
+    assert not [pid for pid in processes if psutil.pid_exists(pid) and psutil.Process(pid).status() != "zombie"]
 
 
 def _half_of_each_task(rank, samples, replies):
