@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from importlib.util import find_spec
+from importlib import import_module
 from typing import Any, Literal
 
 from torch import nn
@@ -148,9 +148,18 @@ def discover_family(model: Any, takes_video: bool) -> Family:
 
 def missing_kernels(family: Family) -> str | None:
     """Advice, since transformers falls back to a slow path and its own warning is hidden."""
-    if missing := [package for module, package in family.kernels.items() if not find_spec(module)]:
-        return f'Without {" and ".join(missing)}, this model is slow. For speed: pip install "sonofit[qwen3_5]".'
+    if missing := [package for module, package in family.kernels.items() if not _loads(module)]:
+        remedy = 'pip install "sonofit[qwen3_5]"'
+        return f"Without a working {' and '.join(missing)}, this model is slow. For speed: {remedy}."
     return None
+
+
+def _loads(module: str) -> bool:
+    try:
+        import_module(module)
+    except Exception:  # as one does that was built for another torch
+        return False
+    return True
 
 
 def connector_paths(model: nn.Module, family: Family) -> list[str]:

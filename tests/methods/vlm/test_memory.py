@@ -1,5 +1,8 @@
 """Training fits its memory: by measuring, by checkpointing, by smaller passes, and with little shared memory."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import pytest
 import torch
 from commands import predictions, run, small
@@ -9,6 +12,7 @@ from trainings import Stopped, adapter, watch_steps
 
 from sonofit.methods import memory
 from sonofit.methods.vlm import families
+from sonofit.methods.vlm.backbone import Backbone
 from sonofit.methods.vlm.fast.layers import blocks_of
 from sonofit.methods.vlm.inputs import parcels
 from sonofit.methods.vlm.recipes.finetune import Finetune
@@ -39,6 +43,48 @@ def test_the_estimate_is_never_under_what_a_real_step_keeps_and_within_15_percen
     with pytest.raises(Stopped):
         run("train", *words(tiny(family)), "recipe.global_batch=16", "model.eval_batch_size=64")
     assert 1 <= found[0] <= 1.15
+
+
+@pytest.mark.parametrize("family", ["qwen2_5_vl", "qwen3_vl", "smolvlm"])
+def test_a_tower_that_trains_is_in_the_estimate(tiny, family, monkeypatch):
+    found, loss = [], Finetune.loss
+
+    def watched(self, module, batch):
+        weights, kept = {t.untyped_storage().data_ptr() for t in (*module.parameters(), *module.buffers())}, {}
+        with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.setdefault(t.untyped_storage().data_ptr(), t), id):
+            loss(self, module, batch)
+        real = sum(tensor.untyped_storage().nbytes() for place, tensor in kept.items() if place not in weights)
+        found.append((module.backbone.memory_needs, real))
+        raise Stopped
+
+    monkeypatch.setattr(Finetune, "loss", watched)
+    for vision in ("false", "true"):
+        with pytest.raises(Stopped):
+            run("train", *words(tiny(family)), "recipe.global_batch=16", f"recipe.vision={vision}")
+    (frozen, without), (trained, with_tower) = found
+    assert trained.others - frozen.others >= with_tower - without > 0
+
+
+def test_the_start_up_check_is_checkpointed_where_it_would_outgrow_the_training(tiny, monkeypatch):
+    counts, needs, likelihoods = [], [], Backbone.log_likelihoods
+
+    def watched(self, prompts, *rest):
+        counts.append((len(prompts), sum("forward" in vars(block) for block in self.model.model.language_model.layers)))
+        return likelihoods(self, prompts, *rest)
+
+    def stop(module, _):
+        needs.append(module.backbone.memory_needs)
+        assert not any("forward" in vars(block) for block in module.model.model.language_model.layers)
+        raise Stopped
+
+    watch_steps(monkeypatch, stop)
+    monkeypatch.setattr(Backbone, "log_likelihoods", watched)
+    for free, checkpointed in ((lambda _: 10**9, 0), (lambda _: needs[0].peak(0) / 0.84, 2)):
+        monkeypatch.setattr(memory, "free_bytes", free)
+        counts.clear()
+        with pytest.raises(Stopped):
+            run("train", *words(tiny()), "recipe.global_batch=1")
+        assert set(counts) == {(1, 0), (2, checkpointed)}
 
 
 def test_only_as_many_layers_are_checkpointed_as_memory_needs(tiny, monkeypatch):
@@ -82,7 +128,7 @@ def test_pixels_leave_a_loading_process_as_bytes_and_arrive_unchanged(tiny, fami
     prompts = list(map(encoder.encode, mixed_samples()))
     parcel = parcels.Parcel.of(prompts, encoder.processor, 2)
     torch.testing.assert_close(parcel.opened(), prompts, atol=0, rtol=0)
-    assert parcel.prompts[0]["pixel_values"].dtype == torch.uint8 if room else isinstance(parcel.prompts[0], bytes)
+    assert {key: t.dtype for key, t in parcel.shared[0].items()} == ({"pixel_values": torch.uint8} if room else {})
 
 
 def test_with_no_shared_memory_loading_processes_give_the_same_run(tiny, monkeypatch):
@@ -92,7 +138,11 @@ def test_with_no_shared_memory_loading_processes_give_the_same_run(tiny, monkeyp
     assert predictions("helped") == predictions("alone")
 
 
-def test_a_family_says_which_of_its_kernels_are_missing(monkeypatch):
-    monkeypatch.setattr(families, "find_spec", lambda name: name == "fla")
-    assert families.missing_kernels(families.FAMILIES["qwen3_5"]).startswith("Without causal-conv1d, ")
+def test_a_family_says_which_of_its_kernels_do_not_load(monkeypatch):
+    Path("sound_kernel.py").write_text("")
+    Path("stale_kernel.py").write_text("raise OSError('undefined symbol')")
+    monkeypatch.syspath_prepend(".")
+    kernels = {"sound_kernel": "sound", "stale_kernel": "stale", "absent_kernel": "absent"}
+    family = replace(families.FAMILIES["qwen3_5"], kernels=kernels)
+    assert families.missing_kernels(family).startswith("Without a working stale and absent, ")
     assert families.missing_kernels(families.FAMILIES["qwen3_vl"]) is None

@@ -13,7 +13,7 @@ from sonofit.methods import memory
 from sonofit.methods.vlm.adapters import adapter_tensors
 from sonofit.methods.vlm.backbone import Backbone
 from sonofit.methods.vlm.fast import attention
-from sonofit.methods.vlm.fast.activations import MemoryNeeds, kept_by_block
+from sonofit.methods.vlm.fast.activations import MemoryNeeds, kept_by
 from sonofit.methods.vlm.fast.checks import first_that_agrees
 from sonofit.methods.vlm.fast.layers import blocks_of, lean_adapters, trained_with
 from sonofit.methods.vlm.inputs.encoding import Inputs
@@ -21,6 +21,7 @@ from sonofit.methods.vlm.inputs.loaders import TrainingBatches
 
 # Compiling takes about two minutes and saves two fifths of a step, so it repays five minutes of a large GPU's work.
 _OPERATIONS_WORTH_COMPILING = 6e16
+_PLAIN_PATH_KEEPS = 2  # times the memory for a token, since peft copies each adapter's input to float32
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,13 @@ class _Path:
 @contextmanager
 def fastest_training(backbone: Backbone, batches: TrainingBatches, precision: str) -> Iterator[TrainingBatches]:
     """Call it with the adapter in place. It yields the batches, dealt anew if they have to be padded after all."""
-    checkpointed = _checkpointed(backbone, batches, precision)
-    path = _checked_path(backbone, batches, precision, checkpointed) if backbone.kernel else _Path(None)
+    _measure_memory(backbone, batches, precision)
+    path = _checked_path(backbone, batches, precision) if backbone.kernel else _Path(None)
     if backbone.kernel and not path.kernel:
         backbone.kernel = None
         batches = replace(batches, budget=backbone.budget)
-        checkpointed = _checkpointed(backbone, batches, precision)
+        _measure_memory(backbone, batches, precision)
+    checkpointed = _checkpointed(backbone, batches)
     how = ("packed" if path.kernel else "padded") + (" and compiled" if path.compiled else "")
     recomputed = f", and {len(checkpointed)} layers are checkpointed" if checkpointed else ""
     log.info(f"Batches are {how}, with up to {batches.largest_pass:,} tokens in a pass{recomputed}.")
@@ -60,13 +62,14 @@ def _taking(
         yield
 
 
-def _checked_path(
-    backbone: Backbone, batches: TrainingBatches, precision: str, checkpointed: Sequence[nn.Module]
-) -> _Path:
+def _checked_path(backbone: Backbone, batches: TrainingBatches, precision: str) -> _Path:
     """The fastest that gives the loss and the gradients of the padded path on two samples."""
     model, probe = backbone.model, _probe(batches)
     prompts = [backbone.reader.inputs(sample, 0, batches.cached) for sample in probe]
-    answers, language = list(map(backbone.reader.target, probe)), model.get_submodule(backbone.family.language)
+    # Unlikely answers, since a loss near 0 would be mostly rounding.
+    answers = [f"? {backbone.reader.target(sample)}" for sample in probe]
+    language, tokens = model.get_submodule(backbone.family.language), len(probe) * max(map(batches.length, probe))
+    checkpointed = _checkpointed(backbone, batches, max(_PLAIN_PATH_KEEPS * tokens / batches.largest_pass, 1))
     tensors = [tensor for tensor in adapter_tensors(model).values() if tensor.requires_grad]
     # In the modes that training will have, so that it compiles once. Dropout would make the two sides differ.
     model.eval()
@@ -152,28 +155,35 @@ def _mixed_dtype(precision: str) -> torch.dtype | None:
     return None if precision.startswith("32") else torch.bfloat16 if precision.startswith("bf") else torch.float16
 
 
-def _checkpointed(backbone: Backbone, batches: TrainingBatches, precision: str) -> list[nn.Module]:
+def _checkpointed(backbone: Backbone, batches: TrainingBatches, size: float = 1) -> list[nn.Module]:
+    """For a pass that takes `size` times the memory of the largest."""
     blocks, wanted = blocks_of(backbone.model, backbone.family.language), backbone.settings.gradient_checkpointing
     count = len(blocks) * (wanted is True)
-    if wanted == "auto" and blocks:
-        backbone.memory_needs = _memory_needs(backbone, blocks, batches, precision)
-        count = backbone.memory_needs.checkpointed_within(memory.free_bytes(backbone.model.device))
-    # A tower sees many times the tokens.
-    return blocks[:count] + (
-        blocks_of(backbone.model, backbone.family.tower) if batches.recipe.vision and wanted else []
-    )
+    if backbone.memory_needs:
+        count = backbone.memory_needs.checkpointed_within(memory.free_bytes(backbone.model.device) / size)
+    return blocks[:count] + (_trained_tower(backbone, batches) if wanted else [])
 
 
-def _memory_needs(
-    backbone: Backbone, blocks: Sequence[nn.Module], batches: TrainingBatches, precision: str
-) -> MemoryNeeds:
+def _trained_tower(backbone: Backbone, batches: TrainingBatches) -> list[nn.Module]:
+    """It sees many times the tokens, so it is checkpointed whole."""
+    return blocks_of(backbone.model, backbone.family.tower) if batches.recipe.vision else []
+
+
+def _measure_memory(backbone: Backbone, batches: TrainingBatches, precision: str) -> None:
     """Of the largest pass of the whole training, which is run once to see."""
-    model, head, samples = backbone.model, backbone.model.get_output_embeddings(), batches.largest_samples
+    model, blocks = backbone.model, blocks_of(backbone.model, backbone.family.language)
+    if backbone.settings.gradient_checkpointing != "auto" or not blocks:
+        return
+    samples, tower = batches.largest_samples, _trained_tower(backbone, batches)
     prompts = [backbone.reader.inputs(sample, 0, batches.cached) for sample in samples]
     answers, mixed = list(map(backbone.reader.target, samples)), _mixed_dtype(precision)
     model.eval().get_submodule(backbone.family.language).train()
     with _taking(backbone, _Path(backbone.kernel), []), torch.autocast(model.device.type, mixed, enabled=bool(mixed)):
-        by_block = kept_by_block(model, blocks, lambda: backbone.log_likelihoods(prompts, answers, batches.cached))
-    logits = 3 * 4 * batches.most_answer_tokens * head.out_features  # with their softmax and its gradient, in float32
+        kept = kept_by(model, tower + blocks, lambda: backbone.log_likelihoods(prompts, answers, batches.cached))
+    vision = kept.elsewhere + sum(kept.if_checkpointed[block] for block in tower)
+    vision += max((kept.by_block[block] for block in tower), default=0)
+    vocabulary = model.get_output_embeddings().out_features
+    logits = 3 * 4 * batches.most_answer_tokens * vocabulary  # with their softmax and its gradient, in float32
     optimiser = 3 * 4 * sum(tensor.numel() for tensor in adapter_tensors(model).values())
-    return MemoryNeeds(by_block, batches.largest_pass * head.in_features * model.dtype.itemsize, logits + optimiser)
+    by_block = [kept.by_block[block] for block in blocks]
+    backbone.memory_needs = MemoryNeeds(by_block, kept.if_checkpointed[blocks[0]], vision + logits + optimiser)

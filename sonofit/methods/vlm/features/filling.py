@@ -1,4 +1,4 @@
-"""Fills the feature cache: each new scan is read once and goes through the tower once, on one of the processes."""
+"""Fills the feature cache: each new sample is read once, and each new piece goes through the tower once."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence

@@ -50,22 +50,22 @@ class Batch:
 
 
 class _Reading(Dataset):
-    def __init__(self, reader: InputReader) -> None:
-        self.reader = reader
+    def __init__(self, reader: InputReader, workers_on_machine: int) -> None:
+        self.reader, self.workers_on_machine = reader, workers_on_machine
 
     def __getitem__(self, batch: Batch) -> Batch:
         pairs = zip(batch.samples, batch.views, strict=True)
         prompts = [self.reader.inputs(sample, view, batch.cached) for sample, view in pairs]
-        if worker := get_worker_info():
-            return replace(batch, parcel=Parcel.of(prompts, self.reader.encoder.processor, worker.num_workers))
+        if get_worker_info():
+            return replace(batch, parcel=Parcel.of(prompts, self.reader.encoder.processor, self.workers_on_machine))
         return replace(batch, prompts=prompts)
 
 
 def reading_loader(
     reader: InputReader, batches: "Sequence[Batch] | TrainingBatches", ranks: Ranks, workers: int
 ) -> DataLoader:
-    pinned = ranks.device.type == "cuda"
-    return DataLoader(_Reading(reader), batch_size=None, sampler=batches, num_workers=workers, pin_memory=pinned)
+    reading, pinned = _Reading(reader, workers * ranks.count // ranks.nodes), ranks.device.type == "cuda"
+    return DataLoader(reading, batch_size=None, sampler=batches, num_workers=workers, pin_memory=pinned)
 
 
 def evaluation_batches(reader: InputReader, samples: Sequence[Sample]) -> list[Sequence[Sample]]:

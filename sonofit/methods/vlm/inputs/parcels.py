@@ -13,6 +13,7 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor
 
+from sonofit.methods.vlm.features.towers import PIXEL_KEYS
 from sonofit.methods.vlm.inputs.encoding import Inputs
 
 _SHARED_MEMORY = Path("/dev/shm")
@@ -22,17 +23,22 @@ _LEVELS = " levels"
 
 @dataclass(frozen=True)
 class Parcel:
-    prompts: Sequence[Inputs | bytes]  # bytes go through a pipe
+    shared: Sequence[Inputs]  # of each prompt: its pixels at most, since each tensor here holds a file open
+    piped: Sequence[bytes]  # the rest
 
     @classmethod
     def of(cls, prompts: Sequence[Inputs], processor: Any, processes: int) -> "Parcel":
+        """`processes` are all that load on this machine."""
         small = [_in_eight_bits(prompt, processor.image_processor) for prompt in prompts]
-        if sum(t.nbytes for prompt in small for t in prompt.values()) * processes * _ON_THEIR_WAY < shared_room():
-            return cls(small)
-        return cls([save({key: tensor.contiguous().clone() for key, tensor in prompt.items()}) for prompt in small])
+        size = sum(tensor.nbytes for prompt in small for tensor in prompt.values())
+        keys = PIXEL_KEYS if size * processes * _ON_THEIR_WAY < shared_room() else {}
+        return cls(
+            [{key: tensor for key, tensor in prompt.items() if key in keys} for prompt in small],
+            [save({key: t.contiguous().clone() for key, t in prompt.items() if key not in keys}) for prompt in small],
+        )
 
     def opened(self) -> list[Inputs]:
-        return [_restored(load(prompt) if isinstance(prompt, bytes) else prompt) for prompt in self.prompts]
+        return [_restored(shared | load(piped)) for shared, piped in zip(self.shared, self.piped, strict=True)]
 
 
 def shared_room() -> float:
