@@ -29,9 +29,9 @@ def test_rounds_are_pooled_by_their_total_time(monkeypatch):
 
 
 def test_the_gpu_check_can_be_rehearsed_and_says_when_there_is_no_gpu():
-    """The benchmark is rehearsed above, and `compile` needs minutes and a compiler."""
+    """The benchmark is rehearsed above, `kinds` on the stand-in device, and `compile` needs minutes and a compiler."""
     script, variables = Path(__file__).parents[1] / "scripts" / "gpu_check", os.environ | {"PYTHON": sys.executable}
-    parts = ["paths", "train", "resume", "memory"]
+    parts = ["paths", "train", "resume", "devices", "memory"]
     subprocess.run([script, "--rehearse", "--parts", *parts], env=variables, check=False)
     done = subprocess.run([script, "--parts", "compile"], env=variables, capture_output=True, text=True)
     assert done.returncode == 1 and "torch sees no GPU" in done.stdout

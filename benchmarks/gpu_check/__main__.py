@@ -3,10 +3,12 @@
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,8 @@ PARTS = {
     "train": "a whole job with the default recipe, then predict and export",
     "kinds": "a short job for each other kind of task, recipe and model",
     "resume": "a stopped job against an unbroken one",
-    "memory": "the memory estimate against the real peak",
+    "devices": "two GPUs against one, with DDP and FSDP, where there are two",
+    "memory": "the memory estimate against the real peak, and going on when memory runs out",
     "compile": "compiled training against uncompiled",
     "qlora": "a 7B model in 4 bits, within 16 GiB",
     "benchmark": "speed on a 3B model, against transformers with peft",
@@ -34,6 +37,22 @@ def _arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def _output_of(command: list[str], folder: str, variables: dict[str, str]) -> str:
+    """Afterwards none of the processes that it started still holds the GPU."""
+    log, ending = Path(folder, "output.txt"), ""
+    with log.open("wb") as file:
+        process = subprocess.Popen(command, cwd=folder, env=variables, stdout=file, stderr=file, start_new_session=True)
+        try:
+            process.wait(_SECONDS)
+        except subprocess.TimeoutExpired:
+            ending = f"\nIt took more than {_SECONDS} s."
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+    return log.read_text(errors="replace") + ending
+
+
 def _outcome(part: str, rehearse: bool) -> dict[str, Any]:
     """In a process of its own, so that each part starts with a free GPU and a crash ends only that part."""
     with tempfile.TemporaryDirectory(prefix="sonofit-gpu-check-") as scratch:
@@ -41,12 +60,9 @@ def _outcome(part: str, rehearse: bool) -> dict[str, Any]:
         command = [sys.executable, "-m", "gpu_check.parts", part, str(result), *["rehearse"] * rehearse]
         variables = os.environ | {"HF_HUB_OFFLINE": "1", "SONOFIT_CACHE": f"{scratch}/cache"}
         variables["PYTHONPATH"] = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path if entry)
-        try:
-            done = subprocess.run(command, cwd=scratch, env=variables, capture_output=True, text=True, timeout=_SECONDS)
-            found = json.loads(result.read_text()) if result.exists() else {"passed": False}
-            found |= {} if found["passed"] else {"output": done.stderr[-4000:]}
-        except subprocess.TimeoutExpired:
-            found = {"passed": False, "output": f"It took more than {_SECONDS} s."}
+        output = _output_of(command, scratch, variables)
+        found = json.loads(result.read_text()) if result.exists() else {"passed": False}
+        found |= {} if found["passed"] else {"output": output[-4000:]}
         return found | {"rehearsal": rehearse, "seconds": round(time.monotonic() - began)}
 
 
@@ -56,7 +72,8 @@ def main() -> None:
     for part in arguments.parts:
         results[part] = found = _outcome(part, arguments.rehearse)
         arguments.json.write_text(json.dumps(results, indent=2) + "\n")
-        print(f"{part}: {'passed' if found['passed'] else 'FAILED'} in {found['seconds']} s.", flush=True)
+        verdict = f"{'passed' if found['passed'] else 'FAILED'} in {found['seconds']} s"
+        print(f"{part}: {found.get('figures', {}).get('not_tried') or verdict}.", flush=True)
         print(
             *found.get("faults") or found.get("output", "").splitlines()[-1:],
             sep="\n",

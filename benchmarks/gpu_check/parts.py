@@ -1,5 +1,6 @@
 """Each part gives its figures, and adds a sentence to `faults` for each that is not as it should be."""
 
+import gc
 import json
 import logging
 import subprocess
@@ -54,7 +55,7 @@ def paths() -> Figures:
     for family in ("qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_5"):
         found = []
         for is_fast in (True, False):
-            settings = job("train", *tiny(family), f"model.fast={is_fast}")
+            settings = job("train", *tiny(family), f"model.fast={is_fast}", "model.dtype=bfloat16")
             vlm = Backbone(InputReader(settings.model, settings.cache, DEVICE), Ranks(device=DEVICE))
             vlm.kernel = "varlen" if vlm.kernel and has_varlen(DEVICE, vlm.model.dtype) else vlm.kernel
             likelihoods, *gradients = loss_and_gradients(vlm, mixed_samples())
@@ -85,6 +86,7 @@ def kinds() -> Figures:
         "number": [*vlm, "data.task=cve"],
         "outline": [*vlm, "data.task=[seg,box]"],
         "guided": [*vlm, "recipe=guided"],
+        "int8": [*vlm, "model.quantization=int8"],
         "full": [*vlm, "recipe=full", "trainer.precision=bf16-mixed"],
         "video": ["model=video", *clips, "model.tuning=partial", "trainer.precision=16-mixed"],
     }
@@ -124,6 +126,19 @@ def compile() -> Figures:
     return _same_training("true", "false")
 
 
+def devices() -> Figures:
+    if not IS_REHEARSAL and torch.cuda.device_count() < 2:
+        return {"not_tried": "not tried, since there is one GPU"}
+    words = [*tiny(), *COMMON, "recipe=textbook", "trainer.max_steps=6"]
+    api.train(*words, "run_dir=one")
+    gaps = {}
+    for strategy in ("ddp", "fsdp"):
+        two = ["trainer.devices=2", f"trainer.strategy={strategy}", f"run_dir={strategy}"]
+        subprocess.run([sys.executable, "-m", "sonofit.train", *words, *two], check=True)
+        gaps[strategy] = _same_training(strategy, "one")["gap"]
+    return gaps
+
+
 def _same_training(first: str, second: str) -> Figures:
     """By the side of the adapter that starts at zero."""
     ours, theirs = (
@@ -152,6 +167,24 @@ class Peak(Callback):
             raise InterruptedError
 
 
+class Squeeze(Callback):
+    """Takes half of the memory that the plan counts on, as another user's job might, and ends after a step."""
+
+    def __init__(self, room: int) -> None:
+        self.room, self.pieces = room, 1
+
+    def on_train_start(self, trainer: Any, module: Any) -> None:
+        if module.pieces == 1 and not IS_REHEARSAL:
+            torch.cuda.empty_cache()
+            limit = torch.cuda.memory_reserved() + self.room // 2
+            torch.cuda.set_per_process_memory_fraction(limit / torch.cuda.mem_get_info()[1])
+
+    def on_train_batch_end(self, trainer: Any, module: Any, *_: Any) -> None:
+        if trainer.global_step == 1:
+            self.pieces = module.pieces
+            raise InterruptedError
+
+
 def memory() -> Figures:
     model = tiny() if IS_REHEARSAL else ["model=shape", "model.image_tokens=640", "model.max_new_tokens=4"]
     if not IS_REHEARSAL:
@@ -162,7 +195,13 @@ def memory() -> Figures:
     estimate = watch.needs.peak(watch.checkpointed)
     if not IS_REHEARSAL and not watch.peak <= estimate <= 1.15 * watch.peak:
         faults.append(f"The estimate is {estimate / watch.peak:.2f} times the real peak.")
+    gc.collect()  # the first job's model
+    with suppress(InterruptedError):
+        api.train(*words, callbacks=[squeeze := Squeeze(watch.peak)])
+    if not IS_REHEARSAL and squeeze.pieces == 1:
+        faults.append("Memory did not run out, so going on in smaller passes was not tried.")
     return {
+        "pieces_in_half_the_memory": squeeze.pieces,
         "estimate_gib": estimate / 2**30,
         "peak_gib": watch.peak / 2**30 or None,
         "checkpointed": watch.checkpointed,
@@ -171,10 +210,11 @@ def memory() -> Figures:
 
 def _benchmark(*arguments: str) -> Figures:
     size = ["--model", "qwen_trial", "--samples", "4", "--epochs", "2", "--compile", "false"] * IS_REHEARSAL
-    subprocess.run(
-        [sys.executable, "-m", "speed", *arguments, *size, "--rounds", "1", "--json", "speed.json"], check=True
-    )
+    command = [sys.executable, "-m", "speed", *arguments, *size, "--rounds", "1", "--json", "speed.json"]
+    done = subprocess.run(command, check=False)
     found = json.loads(Path("speed.json").read_text())
+    if "sonofit" not in found["train"]:  # a peer that fails is only missing from the figures
+        done.check_returncode()
     faults.extend(note for note in found["notes"]["sonofit"] if note.startswith("Not using"))
     return found
 
@@ -196,7 +236,8 @@ if __name__ == "__main__":
     if not (IS_REHEARSAL or torch.cuda.is_available()):
         sys.exit("torch sees no GPU. With --rehearse, the checks run at tiny size on a CPU.")
     log.addHandler(Fallbacks())
-    figures = globals()[sys.argv[1]]()
     machine = {"device": "CPU" if IS_REHEARSAL else torch.cuda.get_device_name(), "cuda": torch.version.cuda}
     machine |= {name: version(name) for name in ("torch", "transformers", "peft", "lightning")}
-    Path(sys.argv[2]).write_text(json.dumps({"passed": not faults, "faults": faults, "figures": figures} | machine))
+    (result := Path(sys.argv[2])).write_text(json.dumps({"passed": False} | machine))  # in case it crashes
+    figures = globals()[sys.argv[1]]()
+    result.write_text(json.dumps({"passed": not faults, "faults": faults, "figures": figures} | machine))

@@ -46,6 +46,11 @@ def _arguments() -> argparse.Namespace:
     return arguments
 
 
+def _peer_batch_within(free_gib: float) -> int:
+    """Without checkpointing, a 3B model takes about 8 GiB, and as much again for each padded sample."""
+    return next((batch for batch in (8, 4, 2) if 8 * (1 + batch) < free_gib), 1)
+
+
 def _job(arguments: argparse.Namespace, folder: Path) -> Any:
     import torch
 
@@ -75,7 +80,7 @@ def _job(arguments: argparse.Namespace, folder: Path) -> Any:
         test=rows[count:],
         epochs=arguments.epochs,
         global_batch=batch,
-        peer_batch=arguments.peer_batch or (8 if on_gpu else 4),
+        peer_batch=arguments.peer_batch or (_peer_batch_within(torch.cuda.mem_get_info()[0] / 2**30) if on_gpu else 4),
         device="cuda" if on_gpu else "cpu",
         quantization=arguments.quantization,
         compile=arguments.compile,

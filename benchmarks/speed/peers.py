@@ -11,6 +11,7 @@ from PIL import Image
 from speed.job import ALPHA, LAYERS, LEARNING_RATE, NEW_TOKENS, RANK, Clock, Job, peak_gib
 
 ANSWERS_AT_ONCE = 64
+BY_LENGTH: dict[str, Any] = {"train_sampling_strategy": "group_by_length"}  # for a tool that pads
 
 
 def has_flash_attention(job: Job) -> bool:

@@ -8,6 +8,7 @@ import torch
 import transformers as tf
 from tokenizers import Tokenizer, models, pre_tokenizers
 
+_LARGEST_SHAPE = 20 * 2**30  # bytes, while it is made and saved
 _QWEN_TOKENS = {"<|endoftext|>": 151643, "<|im_start|>": 151644, "<|im_end|>": 151645, "<|vision_start|>": 151652}
 _QWEN_TOKENS |= {"<|vision_end|>": 151653, "<|image_pad|>": 151655, "<|video_pad|>": 151656}
 _SMOL_TOKENS = {"<|im_start|>": 1, "<|im_end|>": 2, "<global-img>": 49152, "<fake_token_around_image>": 49189}
@@ -67,7 +68,8 @@ class Shape:
     def save(self, folder: Path, device: str, dtype: torch.dtype) -> None:
         config, processor = _qwen(*self.sizes) if self.sizes else _smolvlm()
         torch.manual_seed(0)
-        with torch.device(device):
+        has_room = device == "cuda" and torch.cuda.mem_get_info()[0] > _LARGEST_SHAPE
+        with torch.device(device if has_room else "cpu"):  # a CPU takes minutes
             tf.AutoModelForImageTextToText.from_config(config, dtype=dtype).save_pretrained(folder)
         processor.save_pretrained(folder)
         torch.cuda.empty_cache()

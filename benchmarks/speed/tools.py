@@ -19,12 +19,17 @@ TOOLS = {  # the module that runs each, its arguments, and the package that it n
     "unsloth": ("with_unsloth", [], "unsloth"),
 }
 
+# What sonofit's commands ask of glibc, for every tool.
+_KEPT_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
+
 
 def obstacle(tool: str, python: str, job: Any) -> str | None:
     if job.quantization and tool != "sonofit":
         return "--quantization measures sonofit alone"
     if tool in ("stock_flash", "unsloth") and job.device != "cuda":
         return "it needs a GPU"
+    if tool == "stock_flash" and job.dtype_name != "bfloat16":
+        return "it needs bfloat16"
     if tool == "stock_flash" and not job.family.startswith("qwen"):
         return "it is set up for Qwen-VL only"
     if tool in ("swift", "llamafactory") and not job.family.startswith(("qwen", "smolvlm")):
@@ -45,7 +50,8 @@ def measured(tool: str, python: str, job: Any) -> dict[str, Any] | None:
             name: f"{folder}/{name}" for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "HF_DATASETS_CACHE")
         }
         command = [python, "-m", f"speed.{module}", str(task), str(result), *more]
-        done = subprocess.run(command, env=os.environ | one_gpu | cold, capture_output=True, text=True, check=False)
+        variables = {**_KEPT_MEMORY, **os.environ, **one_gpu, **cold}
+        done = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
         if done.returncode:
             print(f"{tool} FAILED:\n{done.stderr[-3000:]}", file=sys.stderr)
             return None

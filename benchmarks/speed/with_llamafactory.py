@@ -80,7 +80,7 @@ def measure(job: Job) -> dict[str, Any]:
     else:
         options["image_max_pixels"] = dict(processor.image_processor.size)["longest_edge"]
     if not job.own_recipe:
-        options |= {"lora_rank": RANK, "lora_alpha": ALPHA}
+        options |= {"lora_rank": RANK, "lora_alpha": ALPHA} | peers.BY_LENGTH
     run_exp(options, [marks := _Marks()])
     return peers.outcome(job, marks.model, marks.clock.laps, marks.tokens)
 

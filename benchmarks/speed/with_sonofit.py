@@ -10,7 +10,6 @@ import torch
 from lightning.pytorch.loggers.logger import DummyLogger
 
 from sonofit.answers import Media, Sample
-from sonofit.cli.allocator import keep_freed_memory
 from sonofit.config.checking import job_settings
 from sonofit.config.command import Command
 from sonofit.console import log
@@ -76,7 +75,6 @@ def _arithmetic_limit(model: Any, job: Job, tokens: float) -> float:
 
 
 def measure(job: Job) -> dict[str, Any]:
-    keep_freed_memory()  # as every command does
     settings, ranks, clock = settings_for(job), Ranks.launch(settings_for(job).trainer), Clock()
     # peft imports more when it makes its first adapter, and no tool is timed on its imports.
     peft.get_peft_model(torch.nn.Sequential(torch.nn.Linear(1, 1)), peft.LoraConfig(target_modules=["0"]))

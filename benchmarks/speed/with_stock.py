@@ -35,8 +35,11 @@ def measure(job: Job) -> dict[str, Any]:
         return rate(lambda: peers.replies(model, processor, rows, batch), len(rows))
 
     tuned = get_peft_model(model, peers.adapter())
-    arguments = TrainingArguments(**peers.trainer_options(job, TrainingArguments), remove_unused_columns=False)
-    result = peers.timed(job, Trainer(tuned, arguments, data_collator=collate, train_dataset=job.train))
+    options = peers.trainer_options(job, TrainingArguments) | peers.BY_LENGTH
+    arguments = TrainingArguments(**options, remove_unused_columns=False)
+    # For their lengths alone. It is off the clock, as a user might have stored them.
+    rows = [row | {"input_ids": peers.encoded(processor, [row], True)["input_ids"][0]} for row in job.train]
+    result = peers.timed(job, Trainer(tuned, arguments, data_collator=collate, train_dataset=rows))
     tuned.unload().eval()
     answering(job.train[:1], 1)  # the first call sets generation up
     alone, batched = answering(job.test[:_ONE_AT_A_TIME], 1), answering(job.test, peers.ANSWERS_AT_ONCE)
