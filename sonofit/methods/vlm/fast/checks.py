@@ -12,7 +12,7 @@ from sonofit.methods.memory import is_out_of_memory
 from sonofit.ranks import Ranks
 
 T = TypeVar("T")
-# In bfloat16, two right paths gave SmolVLM2 losses up to 7% apart and gradients up to 27%.
+# In bfloat16, two right paths gave SmolVLM2 losses up to 1% apart and gradients up to 12%. Others may round more.
 _EXACT, _ROUNDED = (2e-3, 2e-3), (0.15, 0.4)
 
 
