@@ -7,6 +7,8 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from importlib.util import find_spec
 
 from sonofit.console import log
 
@@ -20,6 +22,9 @@ _ADVICE = (
     r".*`isinstance\(treespec, LeafSpec\)` is deprecated",
     r".*when logging on epoch level in distributed setting",  # the metrics have already joined the processes' answers
     r".*AccumulateGrad node's stream does not match",  # Lightning sets DDP up on a stream of its own
+    r".*`broadcast_buffers` is deprecated",  # older releases of torch have nothing in its place
+    r".*MatMul8bitLt: inputs will be cast",
+    r".*AMP with fp16 is not supported on CPU",  # sonofit has said so
     r".*decompression bomb",  # such a file is refused
 )
 
@@ -61,14 +66,29 @@ def job_output() -> Iterator[None]:
     with own_output(), ExitStack() as restoring:
         for name in ("lightning.pytorch", "lightning.fabric"):
             _set_level(logging.getLogger(name), logging.WARNING, restoring)
-        # peft imports it, and it then asks for a kernel that only quantised weights on a CPU would use.
-        _set_level(logging.getLogger("bitsandbytes.backends.cpu"), logging.ERROR, restoring)
+        # It alone can say that one of the job's processes was killed.
+        _set_level(logging.getLogger("lightning.fabric.strategies.launchers"), logging.INFO, restoring)
+        _set_level(logging.getLogger("torch.utils.cpp_extension"), logging.ERROR, restoring)  # it looks for CUDA
         if "TRANSFORMERS_VERBOSITY" not in os.environ:
             _set_level(transformers.logging.get_logger(), logging.ERROR, restoring)
         if not sys.stderr.isatty() and transformers.logging.is_progress_bar_enabled():
             transformers.logging.disable_progress_bar()
             restoring.callback(transformers.logging.enable_progress_bar)
         yield
+
+
+def import_bitsandbytes_offline() -> None:
+    """Call it before peft imports it. On some CPUs it would fetch a kernel from the Hub, which sonofit never uses."""
+    if "bitsandbytes" in sys.modules or not find_spec("bitsandbytes"):
+        return
+    with ExitStack() as restoring:
+        _set_level(logging.getLogger("bitsandbytes.backends.cpu"), logging.ERROR, restoring)
+        if fetcher := sys.modules.get("kernels"):
+            restoring.callback(sys.modules.update, kernels=fetcher)
+        else:
+            restoring.callback(sys.modules.pop, "kernels")
+        sys.modules["kernels"] = None  # type: ignore[assignment]
+        import_module("bitsandbytes")
 
 
 def _set_level(logger: logging.Logger, level: int, restoring: ExitStack) -> None:

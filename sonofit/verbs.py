@@ -19,6 +19,7 @@ from sonofit.experiment.train import train
 from sonofit.exporting.export import export
 from sonofit.libraries import job_output
 from sonofit.methods.memory import memory_advice
+from sonofit.methods.workers import worker_advice
 from sonofit.preparation.jobs import prepare
 from sonofit.ranks import Ranks
 from sonofit.serving.server import serve
@@ -40,7 +41,7 @@ _NO_SWEEP = (
 
 
 def carry_out(job: Verb, is_one_of_several: bool) -> Any:
-    with job_output(), _monitor_advice():
+    with job_output(), _monitor_advice(), worker_advice():
         if not isinstance(job, ModelJob):
             return _WORK[job.verb](job)
         no_devices = job.model.kind == "served" and "A served model needs no devices. Raise model.concurrency."

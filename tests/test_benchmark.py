@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 
 def test_the_tools_get_the_same_work():
     script = Path(__file__).parents[1] / "scripts" / "benchmark"
@@ -34,8 +36,26 @@ def test_the_gpu_check_can_be_rehearsed_and_says_when_there_is_no_gpu():
     parts = ["paths", "train", "resume", "devices", "memory"]
     subprocess.run([script, "--rehearse", "--parts", *parts], env=variables, check=False)
     done = subprocess.run([script, "--parts", "compile"], env=variables, capture_output=True, text=True)
-    assert done.returncode == 1 and "torch sees no GPU" in done.stdout
+    assert done.returncode == 1 and "torch sees no GPU" in done.stderr
     found = json.loads(Path("gpu_check.json").read_text())
-    assert {part: own["passed"] for part, own in found.items()} == dict.fromkeys(parts, True) | {"compile": False}, (
-        found
-    )
+    assert {part: own["passed"] for part, own in found.items()} == dict.fromkeys(parts, True), found
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("benchmark --python swift", "an interpreter that exists"),
+        ("benchmark --rounds 0", "above 0"),
+        ("benchmark --scans nowhere", "not a folder"),
+        ("benchmark --json nowhere/out.json", "a folder that exists"),
+        ("benchmark --default-recipes data=tabel", "table"),
+        ("gpu_check --json nowhere/out.json", "a folder that exists"),
+        ("gpu_check --json notes.txt", "not written by this check"),
+    ],
+)
+def test_a_wrong_argument_is_refused_before_any_work(command, message):
+    Path("notes.txt").write_text("mine")
+    name, *arguments = command.split()
+    script, variables = Path(__file__).parents[1] / "scripts" / name, os.environ | {"PYTHON": sys.executable}
+    done = subprocess.run([script, *arguments], env=variables, capture_output=True, text=True)
+    assert done.returncode and message in done.stderr and "Traceback" not in done.stderr

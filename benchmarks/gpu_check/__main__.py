@@ -34,7 +34,24 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--parts", nargs="+", choices=list(PARTS), default=list(PARTS), metavar="PART")
     parser.add_argument("--json", type=Path, default=Path("gpu_check.json"), help="its other parts are kept")
     parser.add_argument("--rehearse", action="store_true", help="at tiny size, which a CPU can do")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    if arguments.json.is_dir() or not arguments.json.parent.is_dir():
+        parser.error("--json must name a file in a folder that exists")
+    return arguments
+
+
+def _earlier_results(path: Path) -> dict[str, Any]:
+    with suppress(ValueError):
+        results = json.loads(path.read_bytes()) if path.exists() else {}
+        if isinstance(results, dict) and results.keys() <= PARTS.keys():
+            return results
+    sys.exit(f"{path} was not written by this check. Give another --json.")
+
+
+def _sees_gpu() -> bool:
+    """In another process, so that this one holds none of its memory."""
+    asking = "import sys, torch; sys.exit(not torch.cuda.is_available())"
+    return subprocess.run([sys.executable, "-c", asking], check=False).returncode == 0
 
 
 def _output_of(command: list[str], folder: str, variables: dict[str, str]) -> str:
@@ -68,7 +85,11 @@ def _outcome(part: str, rehearse: bool) -> dict[str, Any]:
 
 def main() -> None:
     arguments = _arguments()
-    results = json.loads(arguments.json.read_text()) if arguments.json.exists() else {}
+    results = _earlier_results(arguments.json)
+    if not (arguments.rehearse or _sees_gpu()):
+        sys.exit("torch sees no GPU. With --rehearse, the checks run at tiny size on a CPU.")
+    for number in (signal.SIGINT, signal.SIGTERM):  # so that the running part is ended too
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
     for part in arguments.parts:
         results[part] = found = _outcome(part, arguments.rehearse)
         arguments.json.write_text(json.dumps(results, indent=2) + "\n")

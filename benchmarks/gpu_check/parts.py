@@ -233,8 +233,6 @@ def benchmark() -> Figures:
 
 
 if __name__ == "__main__":
-    if not (IS_REHEARSAL or torch.cuda.is_available()):
-        sys.exit("torch sees no GPU. With --rehearse, the checks run at tiny size on a CPU.")
     log.addHandler(Fallbacks())
     machine = {"device": "CPU" if IS_REHEARSAL else torch.cuda.get_device_name(), "cuda": torch.version.cuda}
     machine |= {name: version(name) for name in ("torch", "transformers", "peft", "lightning")}

@@ -3,6 +3,7 @@
 import argparse
 import json
 import platform
+import shutil
 import sys
 import tempfile
 from collections import defaultdict
@@ -10,7 +11,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from sonofit.errors import InputError
 from speed.tools import TOOLS, measured, obstacle
+
+
+def _positive(text: str) -> int:
+    if not (text.isdecimal() and int(text)):
+        raise argparse.ArgumentTypeError("it must be a whole number above 0")
+    return int(text)
 
 
 def _arguments() -> argparse.Namespace:
@@ -20,12 +28,12 @@ def _arguments() -> argparse.Namespace:
         "--model", help="a hub id or folder; or random weights: smolvlm2_256m, qwen2_5_vl_3b, qwen2_5_vl_7b, qwen_trial"
     )
     add("--scans", type=Path, help="a folder of real images, in place of simulated ones")
-    add("--samples", type=int, help="training samples: by default 32 on a CPU and 512 on a GPU")
-    add("--epochs", type=int, default=5)
-    add("--rounds", type=int, default=3, help="how often each tool does the whole job; they take turns")
+    add("--samples", type=_positive, help="training samples: by default 32 on a CPU and 512 on a GPU")
+    add("--epochs", type=_positive, default=5)
+    add("--rounds", type=_positive, default=3, help="how often each tool does the whole job; they take turns")
     add("--dtype", choices=["auto", "float32", "bfloat16"], default="auto", help="of every tool; auto as in sonofit")
-    add("--image-tokens", type=int, help="the most for one image")
-    add("--peer-batch", type=int, help="the samples in one pass of a peer; lower it if they run out of memory")
+    add("--image-tokens", type=_positive, help="the most for one image")
+    add("--peer-batch", type=_positive, help="the samples in one pass of a peer; lower it if they run out of memory")
     add("--quantization", choices=["nf4", "int8"], help="measures sonofit alone")
     add("--compile", choices=["auto", "true", "false"], default="auto", help="sonofit's model.compile")
     add("--tools", nargs="+", choices=list(TOOLS), default=list(TOOLS))
@@ -40,8 +48,13 @@ def _arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.epochs < 2:
         parser.error("--epochs must be 2 or more, so that there are later epochs")
-    if any(entry.partition("=")[0] not in TOOLS for entry in arguments.python):
-        parser.error(f"--python takes TOOL=PATH, for one of {', '.join(TOOLS)}")
+    for tool, _, python in (entry.partition("=") for entry in arguments.python):
+        if tool not in TOOLS or not shutil.which(python):
+            parser.error(f"--python takes TOOL=PATH: one of {', '.join(TOOLS)}, and an interpreter that exists")
+    if arguments.scans and not arguments.scans.is_dir():
+        parser.error(f"--scans: {arguments.scans} is not a folder")
+    if arguments.json and (arguments.json.is_dir() or not arguments.json.parent.is_dir()):
+        parser.error("--json must name a file in a folder that exists")
     arguments.python = defaultdict(lambda: sys.executable, (entry.split("=", 1) for entry in arguments.python))
     return arguments
 
@@ -124,7 +137,10 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory(prefix="sonofit-benchmark-") as scratch:
         compare = compare_default_recipes if arguments.default_recipes else _same_work
-        found, all_ran = compare(arguments, Path(scratch))
+        try:
+            found, all_ran = compare(arguments, Path(scratch))
+        except InputError as error:
+            sys.exit(f"Error: {error}")
     if arguments.json:
         arguments.json.write_text(json.dumps(found, indent=2) + "\n")
     sys.exit(not all_ran)

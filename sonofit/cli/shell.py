@@ -12,6 +12,7 @@ import textwrap
 from typing import NoReturn
 
 import hydra
+from hydra._internal.utils import get_args_parser
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from hydra.types import RunMode
@@ -19,7 +20,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from sonofit.cli.allocator import keep_freed_memory
-from sonofit.cli.ending import failing_together
+from sonofit.cli.ending import ending_together, is_lost_peer
 from sonofit.cli.printing import show
 from sonofit.cli.sweeps import Sweep
 from sonofit.config.arguments import hydra_arguments, shipped
@@ -32,7 +33,7 @@ _CONFIGS = "pkg://sonofit.conf"
 _FOR_EVAL_ONLY = re.compile(r"(run|decisions|trained_anatomy|label_map|ask_anew)=|model=(served|pretrained)$")
 
 
-@failing_together()
+@ending_together()
 def main(verb: str, help_text: str | None) -> None:
     typed_arguments = sys.argv[1:]
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -40,6 +41,9 @@ def main(verb: str, help_text: str | None) -> None:
     if not {"-h", "--help"}.isdisjoint(typed_arguments):
         print(re.sub(r"<(data|model|recipe) configs>", lambda match: _listed(match[1]), help_text or ""))
         return
+
+    if unknown := [word for word in typed_arguments if _is_unknown_flag(word)]:
+        _fail(f"There is no {unknown[0]}. Settings are given as key=value, such as trainer.devices=2. See --help.")
 
     sweep, fetching = Sweep(), verb == "prepare" and "job=fetch" in typed_arguments
     if fetching:
@@ -63,6 +67,10 @@ def main(verb: str, help_text: str | None) -> None:
             sys.exit(0)  # a failing exit would make Lightning kill the process that is printing the message
         except InputError as error:  # before Hydra adds its list of overrides
             _fail(str(error).strip())
+        except RuntimeError as error:
+            if not is_lost_peer(error):
+                raise
+            _fail("Another of the job's processes has ended. If it gave no reason, it may have run out of memory.", 1)
         return None
 
     keep_freed_memory()
@@ -81,13 +89,21 @@ def main(verb: str, help_text: str | None) -> None:
         _fail(explanation(error, verb))
     except KeyboardInterrupt:
         sys.exit(130)
+    except SystemExit as ending:  # Lightning turns Ctrl-C into status 1
+        sys.exit(130 if isinstance(ending.__context__, KeyboardInterrupt) else ending.code)
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-def _fail(message: str) -> NoReturn:
+def _is_unknown_flag(word: str) -> bool:
+    """Hydra also takes the beginning of a flag."""
+    flags = (flag for action in get_args_parser()._actions for flag in action.option_strings)
+    return word.startswith("--") and not any(flag.startswith(word.partition("=")[0]) for flag in flags)
+
+
+def _fail(message: str, status: int = 2) -> NoReturn:
     print(f"Error: {message}", file=sys.stderr)
-    sys.exit(2)
+    sys.exit(status)
 
 
 def _listed(group: str) -> str:

@@ -1,6 +1,5 @@
 """From a job's settings to its data's reader, its method and the baselines that go with them."""
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ from sonofit.methods.baselines.few_shot import FewShot, draw_examples, with_exam
 from sonofit.methods.kinds import KINDS
 from sonofit.methods.method import UNTUNED, Card, Context, Method, Unfitted
 from sonofit.methods.trainers import Trainers
+from sonofit.methods.workers import worker_count
 from sonofit.ranks import Ranks
 from sonofit.runs.ancestry import starting_point
 from sonofit.runs.results import MAIN_SYSTEMS
@@ -43,9 +43,7 @@ def context_of(job: Job, ranks: Ranks) -> Context:
     if isinstance(job, ScoredJob):
         context.data, context.scoring = job.data, rules_of(job)
     if isinstance(job, ModelJob):
-        # On a CPU, loading processes would only take time from the model.
-        for_gpu = min(4, (os.cpu_count() or 1) // 4) if ranks.device.type == "cuda" else 0
-        context.trainers, context.workers = Trainers(job.trainer), for_gpu if job.workers is None else job.workers
+        context.trainers, context.workers = Trainers(job.trainer), worker_count(job.workers, ranks)
     if isinstance(job, TrainJob):
         context.trainers = Trainers(
             job.trainer, job.callbacks, job.given.callbacks, job.optimizer, job.scheduler, job.checkpoint_every

@@ -38,7 +38,11 @@ def open_run(job: Running, method: Method, plan: Plan, label: str) -> Iterator[R
         method.context.progress = folder.progress
         # The results repeat these notes, but by then hours may have gone into the wrong job.
         log.info("\n".join([f"Run folder: {folder.path}", *(f"Note: {note}" for note in plan.dataset.notes)]))
-        yield folder
+        try:
+            yield folder
+        except (KeyboardInterrupt, SystemExit):
+            log.warning(f"Stopped. To go on, give resume={folder.path}")
+            raise
 
 
 def _opened(job: Running, method: Method, plan: Plan, label: str, locks: ExitStack) -> RunFolder:

@@ -19,6 +19,7 @@ from sonofit.data.splits.strata import stratum
 from sonofit.errors import InputError, Problems
 from sonofit.experiment.predicting.cases import data_settings
 from sonofit.exporting.answer import Exported, Frames
+from sonofit.libraries import import_bitsandbytes_offline
 from sonofit.media import read_clip, read_still
 from sonofit.methods.memory import memory_advice
 from sonofit.methods.method import TUNED, Context
@@ -84,6 +85,7 @@ def check_export(folder: Path, encoder: Encoder, expected: Expected) -> str:
     if not expected:
         return "Its answers were NOT CHECKED, since the run's scans, or its answers to them, were not at hand."
     gc.collect()  # of the copy that was merged
+    import_bitsandbytes_offline()
     settings, differing = encoder.settings, []
     with memory_advice("checking the export", "Export on a machine with more main memory."):
         exported = Exported(folder, encoder.base.id, trust_remote_code=settings.trust_remote_code)
@@ -105,6 +107,8 @@ def check_export(folder: Path, encoder: Encoder, expected: Expected) -> str:
         )
     same = len(expected) - len(differing)
     found = f"Through plain transformers, {same} of {len(expected)} checked answers were the same as the run's."
+    if differing and settings.quantization:
+        found += f" The run's base model was in {settings.quantization} and this one is not, so test it again."
     is_form = any(sample.fields for sample, _, _ in differing)
     return found + " There, nothing holds a reply to its form, as sonofit does." * is_form
 

@@ -73,7 +73,9 @@ def check_trainer_options(options: Mapping[str, Any], problems: Problems) -> Non
         with problems.collect():
             make_trainer({**options, "devices": 1, "num_nodes": 1}, Ranks(), logger=False)
     is_on_cpu = options.get("accelerator") == "cpu" or not torch.cuda.is_available()
-    if str(options["precision"]).startswith("bf16") and is_on_cpu and (gain := bfloat16_gain()) < 0.5:
+    if str(options["precision"]).startswith("16") and is_on_cpu:
+        log.warning(f"trainer.precision={options['precision']} needs a GPU, so bf16-mixed takes its place.")
+    if "16" in str(options["precision"]) and is_on_cpu and (gain := bfloat16_gain()) < 0.5:
         log.warning(f"This CPU multiplies {1 / gain:.0f} times as slowly in bfloat16. Leave trainer.precision out.")
 
 

@@ -1,10 +1,13 @@
 import inspect
+import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 from commands import job, shell, small
+from endpoints import QuietHandler, serving
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lightning import Trainer
@@ -51,6 +54,7 @@ def test_all_bad_settings_are_reported_together():
         ("train", "data.colums.media=x", "Did you mean data.columns.media"),
         ("train", "data=fetal", "fetal_planes"),
         ("train", "scans", "key=value"),
+        ("train", "--devices", "key=value"),
         ("score", "data=phantom", "predictions="),
         ("eval", "run=nowhere", "not a run folder"),
     ],
@@ -79,13 +83,17 @@ def test_a_description_pointed_at_another_table_is_not_public():
     assert not job("train", "data=hc18", "data.path=mine.csv").data.public
 
 
-def test_a_terminated_job_does_not_look_finished(tiny):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_stopped_job_does_not_look_finished(tiny, number):
     arguments = [*write_table("t.csv", cohort()), *small(tiny()), "trainer.max_epochs=10000", "run_dir=run"]
-    with subprocess.Popen([sys.executable, "-m", "sonofit.train", *arguments], stderr=subprocess.PIPE) as process:
+    command = [sys.executable, "-m", "sonofit.train", *arguments]
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a test run in the background would ignore it
+    with subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=heeding) as process:
         next(line for line in process.stderr if b"validation:" in line)
-        process.terminate()
-        process.communicate()
-    assert process.returncode == 143
+        process.send_signal(number)
+        said = process.stderr.read().decode()
+    assert process.returncode == 128 + number
+    assert f"resume={Path('run').absolute()}" in said and "Traceback" not in said
     assert not Path("run/metrics.json").exists()
 
 
@@ -102,6 +110,25 @@ def test_a_mistake_or_a_check_waits_for_no_library_that_it_does_not_need(verb, a
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == code, done.stderr[-2000:]
     assert "hydra" in imported and not imported & unneeded
+
+
+class _Hub(QuietHandler):
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        self.send(404, b"")
+
+    do_HEAD = do_GET
+
+
+def test_a_job_with_a_local_model_asks_the_hub_nothing_and_shows_no_librarys_warning(tiny, monkeypatch):
+    words = [*write_table("t.csv", cohort(patients=6)), *small(tiny()), "recipe=textbook", "trainer.max_steps=1"]
+    with serving(_Hub, asked=[]) as hub:
+        monkeypatch.setenv("HF_ENDPOINT", hub.url)
+        said = shell("train", *words, "model.quantization=int8", "trainer.precision=16-mixed", "run_dir=run").stderr
+        said += shell("export", "run=run", "output=out").stderr
+    assert not hub.asked
+    assert "site-packages" not in said and "kernels" not in said
+    assert said.count("bf16-mixed takes its place") == 1
 
 
 @pytest.mark.quick

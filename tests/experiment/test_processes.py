@@ -25,10 +25,11 @@ def test_two_processes_make_one_folder_and_the_results_of_one(tiny):
     ]
     arguments = [*write_table("t.csv", rows), *small(tiny()), "trainer.max_epochs=2", "seeds=[0,1]"]
     arguments += ["model.batch_size=1", "model.eval_batch_size=3"]
-    printed = shell("train", *arguments, "trainer.devices=2", "cache_dir=cold").stdout
+    done = shell("train", *arguments, "trainer.devices=2", "cache_dir=cold")
     [two] = Path("checkpoints").iterdir()
     assert {path.name for path in Path().iterdir() if path.is_dir()} == {"checkpoints", "cold"}
-    assert printed.count("Paired differences") == 1
+    assert done.stdout.count("Paired differences") == 1
+    assert "site-packages" not in done.stderr  # as a library's warning has it
 
     one = run("train", *arguments, "run_dir=one").folder.path
     curves = [json.loads((folder / "adapter/sonofit.json").read_text())["training"] for folder in (one, two)]
@@ -78,31 +79,42 @@ def test_a_mistake_is_reported_once(tiny):
 
 
 _FAILING = """
-import atexit, os, time
+import atexit, os, signal, time
 from pathlib import Path
 from lightning import Callback
 from sonofit import InputError
 
 class Failing(Callback):
-    def __init__(self, rank):
-        self.rank = rank
+    def __init__(self, rank, how):
+        self.rank, self.how = rank, how
 
     def on_train_batch_start(self, trainer, *_):
         Path(f"{os.getpid()}.pid").touch()
         atexit.register(time.sleep, 900)  # as NCCL waits for the others at exit
         trainer.strategy.barrier()
-        if trainer.global_rank == self.rank:
+        if trainer.global_rank == self.rank and self.how == "error":
             raise InputError("This process gives up.")
+        if trainer.global_rank == self.rank:
+            os.kill(os.getpid(), getattr(signal, self.how))
         time.sleep(900)  # as in an all-reduce, which takes no notice of a process that has gone
 """
 
 
-@pytest.mark.parametrize(("rank", "code"), [(0, 2), (1, -signal.SIGKILL)])
-def test_when_one_process_fails_all_end(tiny, rank, code):
+@pytest.mark.parametrize(
+    ("rank", "how", "code", "message"),
+    [
+        (0, "error", 2, "Error: This process gives up."),
+        (1, "error", -signal.SIGKILL, "Error: This process gives up."),
+        (0, "SIGTERM", 143, ""),
+        (0, "SIGKILL", -signal.SIGKILL, ""),
+        (1, "SIGKILL", -signal.SIGKILL, "terminated with code -9"),
+    ],
+)
+def test_when_one_process_fails_or_is_stopped_all_end(tiny, rank, how, code, message):
     Path("failing.py").write_text(_FAILING)
-    words = [*write_table("t.csv", cohort()), *small(tiny()), "recipe=textbook", "trainer.devices=2"]
-    failed = shell("train", *words, "callbacks.own._target_=failing.Failing", f"callbacks.own.rank={rank}", code=code)
-    assert "Error: This process gives up." in failed.stderr
+    words = [*write_table("t.csv", cohort(patients=6)), *small(tiny()), "recipe=textbook", "trainer.devices=2"]
+    words += ["callbacks.own._target_=failing.Failing", f"callbacks.own.rank={rank}", f"callbacks.own.how={how}"]
+    assert message in shell("train", *words, "data.baselines=[]", code=code).stderr
     processes = [int(path.stem) for path in Path().glob("*.pid")]
     assert len(processes) == 2
     assert not [pid for pid in processes if psutil.pid_exists(pid) and psutil.Process(pid).status() != "zombie"]

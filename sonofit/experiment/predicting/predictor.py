@@ -98,6 +98,8 @@ class Predictor:
             maps, folder = self.maps(answered), drawings_folder(output, "saliency")
             yield write_saliency(folder, maps)
             log.info(f"{len(maps)} of the {len(answered)} answers have a saliency map, in {folder}.")
+            if len(maps) < len(answered):
+                log.info("Unreadable replies, a head's outlines, and models that are sharded or unlisted get none.")
 
     def _checked_cases(self, request: PredictJob, scans: Mapping[str, Path] | None) -> Unlabelled:
         if not self.method.follows_prompts and (not request.run or request.prompt or request.options):

@@ -21,6 +21,7 @@ from sonofit.methods.classifier.stores import MediaStore
 from sonofit.methods.classifier.tabular import TabularLearner
 from sonofit.methods.method import Context
 from sonofit.methods.trainers import single_trainer
+from sonofit.methods.workers import workers_with_room
 from sonofit.settings.models import PatternSettings
 from sonofit.storage import atomic_path, digest
 
@@ -64,7 +65,10 @@ class PatternLearner(TabularLearner):
             load_weights(segmenter.network, settings.checkpoint, _REMEDY)
         if scans or not settings.checkpoint:
             data = SegmentationData(scans, settings.image_size, settings.steps * _BATCH)
-            loader = DataLoader(data, _BATCH, num_workers=self.context.workers)
+            size = _BATCH * sum(part.nbytes for part in data[0])
+            loader = DataLoader(
+                data, _BATCH, num_workers=workers_with_room(self.context.workers, size, self.context.ranks)
+            )
             single_trainer({"max_epochs": 1}, self.context.ranks).fit(
                 segmenter, progress("Training the segmenter", loader)
             )

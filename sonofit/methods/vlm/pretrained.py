@@ -12,6 +12,7 @@ import torch
 from yaml import YAMLError
 
 from sonofit.errors import InputError, first_line
+from sonofit.libraries import import_bitsandbytes_offline
 from sonofit.settings.models import ModelSettings
 from sonofit.storage import digest
 
@@ -138,6 +139,7 @@ def load_processor(base: BaseModel, settings: ModelSettings) -> tuple[Any, Any]:
 def load_weights(base: BaseModel, settings: ModelSettings, dtype: torch.dtype, **placement: Any) -> Any:
     from transformers import AutoModelForImageTextToText
 
+    import_bitsandbytes_offline()
     with _explained(base.id):
         model, report = AutoModelForImageTextToText.from_pretrained(
             base.id, dtype=dtype, output_loading_info=True, **placement, **_options(base, settings)

@@ -10,7 +10,7 @@ from scans import backbone, cohort, mixed_samples, write_table
 from tiny_models import BUILDERS
 from trainings import Stopped, adapter, watch_steps
 
-from sonofit.methods import memory
+from sonofit.methods import memory, workers
 from sonofit.methods.vlm import families
 from sonofit.methods.vlm.backbone import Backbone
 from sonofit.methods.vlm.fast.layers import blocks_of
@@ -123,7 +123,7 @@ def test_when_memory_runs_out_training_goes_on_in_smaller_passes_with_the_same_g
 @pytest.mark.parametrize("family", ["qwen3_vl", "smolvlm", "gemma3", "internvl"])
 @pytest.mark.parametrize("room", [0, 10**9])
 def test_pixels_leave_a_loading_process_as_bytes_and_arrive_unchanged(tiny, family, room, monkeypatch):
-    monkeypatch.setattr(parcels, "shared_room", lambda: room)
+    monkeypatch.setattr(workers, "shared_room", lambda: room)
     encoder = backbone(*small(tiny(family))).reader.encoder
     prompts = list(map(encoder.encode, mixed_samples()))
     parcel = parcels.Parcel.of(prompts, encoder.processor, 2)
@@ -133,7 +133,7 @@ def test_pixels_leave_a_loading_process_as_bytes_and_arrive_unchanged(tiny, fami
 
 def test_with_no_shared_memory_loading_processes_give_the_same_run(tiny, monkeypatch):
     run("train", *words(tiny()), "model.cache=false", "run_dir=alone")
-    monkeypatch.setattr(parcels, "shared_room", lambda: 0)
+    monkeypatch.setattr(workers, "shared_room", lambda: 0)
     run("train", *words(tiny()), "model.cache=false", "workers=2", "run_dir=helped")
     assert predictions("helped") == predictions("alone")
 

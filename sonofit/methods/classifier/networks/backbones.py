@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sonofit.errors import InputError, ModelUnavailable, first_line
+from sonofit.libraries import import_bitsandbytes_offline
 from sonofit.storage import digest
 
 _BANDS = 4  # from the probe downwards
@@ -158,6 +159,7 @@ class ImageBackbone(nn.Module):
     def add_lora(self, rank: int) -> None:
         from peft import LoraConfig, inject_adapter_in_model
 
+        import_bitsandbytes_offline()
         layers = [
             name
             for name, layer in self._layers_in_order().items()

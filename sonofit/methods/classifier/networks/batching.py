@@ -15,6 +15,8 @@ from sonofit.methods.classifier.learner import Schema
 from sonofit.methods.classifier.networks.augmentation import augmented_clip
 from sonofit.methods.classifier.networks.heads import ClipBatch
 from sonofit.methods.classifier.stores import MediaStore
+from sonofit.methods.method import Context
+from sonofit.methods.workers import workers_with_room
 from sonofit.storage import seed_from
 
 Request = tuple[Sequence[Sample], int | None]  # with the seed of their augmentation
@@ -54,8 +56,14 @@ class Batcher(Dataset):
         pictures = torch.from_numpy(array).movedim(-1, 1).float()
         return pictures if seed is None else augmented_clip(pictures, seed, self.movable)
 
-    def loader(self, requests: "Sequence[Request] | Shuffled", workers: int) -> DataLoader:
-        return DataLoader(self, batch_size=None, sampler=requests, num_workers=0 if self.store.small else workers)
+    def loader(self, requests: "Sequence[Request] | Shuffled", context: Context) -> DataLoader:
+        workers = 0 if self.store.small else context.workers
+        if workers and len(requests):
+            clips = max(([entry for sample in samples for entry in sample.media] for samples, _ in requests), key=len)
+            workers = workers_with_room(
+                workers, len(clips) * self._clip(self.store[clips[0]], None).nbytes, context.ranks
+            )
+        return DataLoader(self, batch_size=None, sampler=requests, num_workers=workers)
 
 
 def in_order(samples: Sequence[Sample], size: int, seed: int | None = None) -> list[Request]:

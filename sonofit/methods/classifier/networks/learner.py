@@ -146,13 +146,13 @@ class NetworkLearner(Learner):
         trainers, batcher = self.context.trainers, self._batcher(train)
         module = self._module(head, len(train), trainers.log_prefix(trial.name))
         shuffled = Shuffled(train, settings.batch_size, trial.seed, settings.augment)
-        validation = batcher.loader(in_order(split.validation, self._size(split.validation)), self.context.workers)
+        validation = batcher.loader(in_order(split.validation, self._size(split.validation)), self.context)
         options = dict(trainers.options)
         options["max_epochs"] = options.get("max_epochs") or settings.epochs
         stopping = _Patience("validation/loss", patience=settings.patience, check_on_train_epoch_end=False)
         callbacks = [stopping, *trainers.callbacks()]
         trainer = single_trainer(options, self.context.ranks, callbacks=callbacks, logger=trainers.loggers or False)
-        trainer.fit(module, batcher.loader(shuffled, self.context.workers), validation)
+        trainer.fit(module, batcher.loader(shuffled, self.context), validation)
         if not module.history or module.history[-1]["step"] != trainer.global_step:
             trainer.validate(module, validation, verbose=False)
         record = {"validation": module.history, "timed_out": has_timed_out(trainer)}
@@ -179,7 +179,7 @@ class NetworkLearner(Learner):
         module = self.restored(state)
         result = np.full((len(samples), len(self.schema.classes)), np.nan)
         if seen := [sample for sample in samples if sample.media]:
-            batches = self._batcher().loader(in_order(seen, self._size(seen)), self.context.workers)
+            batches = self._batcher().loader(in_order(seen, self._size(seen)), self.context)
             answers = [module(module.transfer_batch_to_device(batch, module.device, 0)) for batch in batches]
             result[[bool(sample.media) for sample in samples]] = torch.cat(answers).exp().mean(1).cpu().numpy()
         return {TUNED: result}

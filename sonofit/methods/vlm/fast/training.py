@@ -76,7 +76,7 @@ def _checked_path(backbone: Backbone, batches: TrainingBatches, precision: str) 
     language.train()
     for layer in (layer for layer in language.modules() if isinstance(layer, nn.Dropout)):
         layer.eval()
-    mixed, dropout = _mixed_dtype(precision), 0.0 if batches.recipe.dropout else None
+    mixed, dropout = _mixed_dtype(precision, model.device), 0.0 if batches.recipe.dropout else None
 
     # With int8, the samples of a pass do affect each other's rounding.
     is_int8 = backbone.settings.quantization == "int8"
@@ -151,8 +151,10 @@ def _wants_compiling(backbone: Backbone, batches: TrainingBatches, varlen: bool)
     return varlen and is_plain and operations / backbone.ranks.count >= _OPERATIONS_WORTH_COMPILING
 
 
-def _mixed_dtype(precision: str) -> torch.dtype | None:
-    return None if precision.startswith("32") else torch.bfloat16 if precision.startswith("bf") else torch.float16
+def _mixed_dtype(precision: str, device: torch.device) -> torch.dtype | None:
+    if precision.startswith("32"):
+        return None
+    return torch.bfloat16 if precision.startswith("bf") or device.type == "cpu" else torch.float16
 
 
 def _checkpointed(backbone: Backbone, batches: TrainingBatches, size: float = 1) -> list[nn.Module]:
@@ -176,7 +178,7 @@ def _measure_memory(backbone: Backbone, batches: TrainingBatches, precision: str
         return
     samples, tower = batches.largest_samples, _trained_tower(backbone, batches)
     prompts = [backbone.reader.inputs(sample, 0, batches.cached) for sample in samples]
-    answers, mixed = list(map(backbone.reader.target, samples)), _mixed_dtype(precision)
+    answers, mixed = list(map(backbone.reader.target, samples)), _mixed_dtype(precision, model.device)
     model.eval().get_submodule(backbone.family.language).train()
     with _taking(backbone, _Path(backbone.kernel), []), torch.autocast(model.device.type, mixed, enabled=bool(mixed)):
         kept = kept_by(model, tower + blocks, lambda: backbone.log_likelihoods(prompts, answers, batches.cached))

@@ -1,12 +1,7 @@
-"""Gets a batch from a loading process to the main one, in few bytes and without filling the shared memory.
+"""Gets a batch from a loading process to the main one, in few bytes and without filling the shared memory."""
 
-torch passes tensors through /dev/shm, of which a container has 64 MB by default, and hangs when that is full.
-"""
-
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,9 +10,8 @@ from torch import Tensor
 
 from sonofit.methods.vlm.features.towers import PIXEL_KEYS
 from sonofit.methods.vlm.inputs.encoding import Inputs
+from sonofit.methods.workers import fits_shared_memory
 
-_SHARED_MEMORY = Path("/dev/shm")
-_ON_THEIR_WAY = 4  # batches of each process: two made ahead, one in use, and one to spare for other jobs
 _LEVELS = " levels"
 
 
@@ -31,7 +25,7 @@ class Parcel:
         """`processes` are all that load on this machine."""
         small = [_in_eight_bits(prompt, processor.image_processor) for prompt in prompts]
         size = sum(tensor.nbytes for prompt in small for tensor in prompt.values())
-        keys = PIXEL_KEYS if size * processes * _ON_THEIR_WAY < shared_room() else {}
+        keys = PIXEL_KEYS if fits_shared_memory(size, processes) else {}
         return cls(
             [{key: tensor for key, tensor in prompt.items() if key in keys} for prompt in small],
             [save({key: t.contiguous().clone() for key, t in prompt.items() if key not in keys}) for prompt in small],
@@ -39,10 +33,6 @@ class Parcel:
 
     def opened(self) -> list[Inputs]:
         return [_restored(shared | load(piped)) for shared, piped in zip(self.shared, self.piped, strict=True)]
-
-
-def shared_room() -> float:
-    return shutil.disk_usage(_SHARED_MEMORY).free if _SHARED_MEMORY.is_dir() else float("inf")
 
 
 def _by_channel(pixels: Tensor) -> Tensor:

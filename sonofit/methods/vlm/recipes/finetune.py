@@ -33,7 +33,7 @@ _OWN_KEYS = (
 _LENGTH_AND_VALIDATION = ("max_epochs", "check_val_every_n_epoch", "val_check_interval")
 _IF_OUT_OF_MEMORY = (
     "Set model.gradient_checkpointing=true, or lower model.eval_batch_size if it was validating; resume= accepts both. "
-    "Else lower model.batch_tokens, set model.quantization=nf4, or lower model.image_tokens or model.frames."
+    "Else start anew with model.quantization=nf4, or lower model.batch_tokens, model.image_tokens or model.frames."
 )
 
 
