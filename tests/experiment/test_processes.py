@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import time
 from pathlib import Path
 
 import psutil
@@ -117,7 +118,17 @@ def test_when_one_process_fails_or_is_stopped_all_end(tiny, rank, how, code, mes
     assert message in shell("train", *words, "data.baselines=[]", code=code).stderr
     processes = [int(path.stem) for path in Path().glob("*.pid")]
     assert len(processes) == 2
-    assert not [pid for pid in processes if psutil.pid_exists(pid) and psutil.Process(pid).status() != "zombie"]
+    deadline = time.monotonic() + 30  # a process closes its output just before it is gone
+    while any(map(_is_running, processes)):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def _is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def _half_of_each_task(rank, samples, replies):
