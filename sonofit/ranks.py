@@ -57,8 +57,12 @@ class Ranks:
         return self.rank == 0
 
     @property
+    def per_node(self) -> int:
+        return self.count // self.nodes
+
+    @property
     def local_rank(self) -> int:
-        return self.rank % (self.count // self.nodes)
+        return self.rank % self.per_node
 
     def share(self, items: Sequence[T]) -> Sequence[T]:
         return items[self.rank :: self.count]

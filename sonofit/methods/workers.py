@@ -31,10 +31,6 @@ def worker_count(wanted: int | None, ranks: Ranks) -> int:
     return wanted
 
 
-def on_this_machine(workers: int, ranks: Ranks) -> int:
-    return workers * ranks.count // ranks.nodes
-
-
 def shared_room() -> float:
     return shutil.disk_usage(_SHARED_MEMORY).free if _SHARED_MEMORY.is_dir() else float("inf")
 
@@ -46,7 +42,7 @@ def fits_shared_memory(batch_bytes: int, processes: int) -> bool:
 
 def workers_with_room(workers: int, batch_bytes: int, ranks: Ranks) -> int:
     """For a loader whose batches can only go through shared memory."""
-    if workers and not fits_shared_memory(batch_bytes, on_this_machine(workers, ranks)):
+    if workers and not fits_shared_memory(batch_bytes, workers * ranks.per_node):
         _warn_of_none(f"{_SHARED_MEMORY} is too small for their batches. Lower workers, or raise Docker's --shm-size")
         return 0
     return workers

@@ -65,10 +65,9 @@ class PatternLearner(TabularLearner):
             load_weights(segmenter.network, settings.checkpoint, _REMEDY)
         if scans or not settings.checkpoint:
             data = SegmentationData(scans, settings.image_size, settings.steps * _BATCH)
-            size = _BATCH * sum(part.nbytes for part in data[0])
-            loader = DataLoader(
-                data, _BATCH, num_workers=workers_with_room(self.context.workers, size, self.context.ranks)
-            )
+            batch_bytes = _BATCH * sum(part.nbytes for part in data[0])
+            workers = workers_with_room(self.context.workers, batch_bytes, self.context.ranks)
+            loader = DataLoader(data, _BATCH, num_workers=workers)
             single_trainer({"max_epochs": 1}, self.context.ranks).fit(
                 segmenter, progress("Training the segmenter", loader)
             )

@@ -60,9 +60,8 @@ class Batcher(Dataset):
         workers = 0 if self.store.small else context.workers
         if workers and len(requests):
             clips = max(([entry for sample in samples for entry in sample.media] for samples, _ in requests), key=len)
-            workers = workers_with_room(
-                workers, len(clips) * self._clip(self.store[clips[0]], None).nbytes, context.ranks
-            )
+            batch_bytes = len(clips) * self._clip(self.store[clips[0]], None).nbytes
+            workers = workers_with_room(workers, batch_bytes, context.ranks)
         return DataLoader(self, batch_size=None, sampler=requests, num_workers=workers)
 
 

@@ -23,7 +23,7 @@ def fill_cache(cache: FeatureCache, model: Any, views: Sequence[_View], ranks: R
     ranks.gather(None)
     if ranks.nodes > 1:  # each may have a cache of its own
         work = ranks.gather(_missing(cache, views) if ranks.local_rank == 0 else [])[ranks.rank - ranks.local_rank]
-        _run_tower(cache, model, work[ranks.local_rank :: ranks.count // ranks.nodes], batch_values)
+        _run_tower(cache, model, work[ranks.local_rank :: ranks.per_node], batch_values)
         ranks.gather(None)
 
 

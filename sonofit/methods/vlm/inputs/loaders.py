@@ -16,7 +16,6 @@ from sonofit.methods.vlm.inputs.encoding import Inputs
 from sonofit.methods.vlm.inputs.parcels import Parcel
 from sonofit.methods.vlm.inputs.passes import Budget
 from sonofit.methods.vlm.inputs.reader import InputReader
-from sonofit.methods.workers import on_this_machine
 from sonofit.ranks import Ranks
 from sonofit.settings.recipe import Recipe
 from sonofit.storage import seed_from
@@ -65,7 +64,7 @@ class _Reading(Dataset):
 def reading_loader(
     reader: InputReader, batches: "Sequence[Batch] | TrainingBatches", ranks: Ranks, workers: int
 ) -> DataLoader:
-    reading, pinned = _Reading(reader, on_this_machine(workers, ranks)), ranks.device.type == "cuda"
+    reading, pinned = _Reading(reader, workers * ranks.per_node), ranks.device.type == "cuda"
     return DataLoader(reading, batch_size=None, sampler=batches, num_workers=workers, pin_memory=pinned)
 
 
